@@ -1,0 +1,1 @@
+"""Occam bounds for huge hypothesis classes, on JAX."""

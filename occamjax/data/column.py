@@ -1,0 +1,195 @@
+"""One column of a table, in the one form that every source is brought to."""
+
+from __future__ import annotations
+
+import datetime
+import decimal
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["boolean", "numeric", "categorical", "date"]
+KINDS: tuple[Kind, ...] = ("boolean", "numeric", "categorical", "date")
+
+_EXACT_IN_FLOAT = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Values of one kind. Where `missing` is true, `values` holds a filler that means nothing.
+
+    | kind | `values` |
+    | --- | --- |
+    | boolean | bool |
+    | numeric | float64, or a 64-bit integer type when float64 would round one of them |
+    | date | datetime64[us] |
+    | categorical | positions in `levels` |
+    """
+
+    name: str
+    kind: Kind
+    values: np.ndarray
+    missing: np.ndarray
+    levels: tuple[Any, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: np.ndarray) -> Column:
+        return Column(self.name, self.kind, self.values[rows], self.missing[rows], self.levels)
+
+    def value(self, row: int) -> Any:
+        """The value in a row: a Python scalar, a `datetime64`, or None if it is missing."""
+        if self.missing[row]:
+            return None
+        if self.kind == "categorical":
+            return self.levels[self.values[row]]
+        return self.values[row] if self.kind == "date" else self.values[row].item()
+
+    def equals(self, value: Any) -> np.ndarray:
+        """Where the column holds `value`; false where it is missing."""
+        if self.kind == "categorical":
+            code = self.levels.index(value) if value in self.levels else -1
+            return (self.values == code) & ~self.missing
+        if self.kind == "numeric" and (floor := self.floor(value)) != value:
+            return np.zeros(len(self), bool)
+        return (self.values == (floor if self.kind == "numeric" else value)) & ~self.missing
+
+    def at_most(self, value: Any) -> np.ndarray:
+        """Where the column is at most `value`; false where it is missing."""
+        return (self.values <= self.floor(value)) & ~self.missing
+
+    def floor(self, value: Any) -> Any:
+        """The largest value of this column's type that is at most `value`.
+
+        NumPy compares an integer with a float by rounding the integer; this keeps the comparison exact.
+        """
+        if self.values.dtype.kind in "iu" and isinstance(value, float) and math.isfinite(value):
+            return math.floor(value)
+        if self.values.dtype.kind == "f" and isinstance(value, int):
+            return float(value) if float(value) <= value else math.nextafter(float(value), -math.inf)
+        return value
+
+    def as_kind(self, kind: Kind) -> Column:
+        """The same values as a column of `kind`, where that changes no meaning."""
+        if kind == self.kind:
+            return self
+        if self.missing.all():
+            fillers = {"boolean": "bool", "numeric": "float64", "date": "M8[us]", "categorical": "int64"}
+            return Column(self.name, kind, np.zeros(len(self), fillers[kind]), self.missing)
+        if kind == "categorical" and self.kind != "date":
+            levels, codes = np.unique(self.values, return_inverse=True)
+            return Column(self.name, kind, codes, self.missing, tuple(map(plain, levels)))
+        if (self.kind, kind) == ("boolean", "numeric"):
+            return from_array(self.name, self.values.astype(np.float64), self.missing)
+        if (self.kind, kind) == ("numeric", "boolean") and self.holds_bits():
+            return from_array(self.name, self.values == 1, self.missing)
+        if self.kind == "categorical":
+            retyped = from_objects(self.name, [self.value(row) for row in range(len(self))])
+            if retyped.kind != "categorical":
+                return retyped.as_kind(kind)
+        sample = self.value(int(self.missing.argmin()))
+        raise ValueError(
+            f"column {self.name!r} should be {kind}, but it is {self.kind}, with values such as {sample!r}; "
+            "convert the column"
+        )
+
+    def holds_bits(self) -> bool:
+        """Whether every value that is present is 0 or 1."""
+        if self.kind != "numeric":
+            return self.kind == "boolean"
+        return bool(((self.values == 0) | (self.values == 1) | self.missing).all())
+
+
+def from_array(name: str, values: np.ndarray, missing: np.ndarray | None = None) -> Column:
+    """A column from a one-dimensional array, whose type decides the kind. NaN and NaT are missing."""
+    missing = np.zeros(len(values), bool) if missing is None else missing
+    match values.dtype.kind:
+        case "b":
+            return Column(name, "boolean", values & ~missing, missing)
+        case "i" | "u":
+            whole = np.where(missing, 0, values).astype(values.dtype.kind + "8")
+            exact = not len(whole) or max(-int(whole.min()), int(whole.max())) <= _EXACT_IN_FLOAT
+            return Column(name, "numeric", whole.astype(np.float64) if exact else whole, missing)
+        case "f":
+            reals = np.add(values, 0.0, dtype=np.float64)  # a copy in which -0.0 is 0.0
+            missing = missing | np.isnan(reals)
+            reals[missing] = 0.0
+            return Column(name, "numeric", reals, missing)
+        case "M":
+            missing = missing | np.isnat(values)
+            return Column(name, "date", np.where(missing, np.datetime64(0, "us"), values.astype("M8[us]")), missing)
+        case "m":
+            return from_array(name, values / np.timedelta64(1, "s"), missing)
+        case "U":
+            levels, codes = np.unique(values, return_inverse=True)
+            return Column(name, "categorical", codes, missing, tuple(levels.tolist()))
+        case "O" | "T" | "S":
+            return from_objects(name, [None if gone else v for v, gone in zip(values, missing, strict=True)])
+        case "V" if values.dtype.names is None and np.can_cast(values.dtype, np.float64):  # JAX's bfloat16
+            return from_array(name, values.astype(np.float64), missing)
+    complex_hint = "Complex data not supported: " if values.dtype.kind == "c" else ""
+    raise ValueError(
+        f"{complex_hint}column {name!r} has type {values.dtype}; use numbers, booleans, text or dates"
+    )
+
+
+def from_objects(name: str, cells: Sequence[Any]) -> Column:
+    """A column from Python objects, which must be all booleans, all numbers, all dates or all text."""
+    missing = np.array([is_missing(cell) for cell in cells], bool)
+    present = [plain(cell) for cell, gone in zip(cells, missing, strict=True) if not gone]
+    samples = {_kind_of(name, cell): cell for cell in {type(cell): cell for cell in present}.values()}
+    if len(samples) > 1 and set(samples) != {"boolean", "numeric"}:
+        shown = " and ".join(map(repr, samples.values()))
+        raise ValueError(f"column {name!r} mixes values such as {shown}; give it one type")
+    if "categorical" in samples:
+        codes: dict[str, int] = {}
+        values = np.zeros(len(missing), np.int64)
+        values[~missing] = [codes.setdefault(cell, len(codes)) for cell in present]
+        return Column(name, "categorical", values, missing, tuple(codes))
+    if "date" in samples:
+        known = np.array([moment(cell) for cell in present])
+    else:
+        known = np.array(present)
+        known = known.astype(np.float64) if known.dtype == object else known
+    values = np.zeros(len(missing), known.dtype)
+    values[~missing] = known
+    return from_array(name, values, missing)
+
+
+def _kind_of(name: str, cell: Any) -> Kind:
+    if isinstance(cell, bool):
+        return "boolean"
+    if isinstance(cell, numbers.Real | decimal.Decimal):
+        return "numeric"
+    if isinstance(cell, datetime.date | np.datetime64):
+        return "date"
+    if isinstance(cell, str):
+        return "categorical"
+    raise TypeError(
+        f"column {name!r} holds {cell!r}: every cell of the X argument must be a string, a number, "
+        "a boolean or a date"
+    )
+
+
+def is_missing(cell: Any) -> bool:
+    """None, NaN, NaT and pandas' NA."""
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(cell, float | np.generic | decimal.Decimal) and bool(cell != cell)
+
+
+def plain(cell: Any) -> Any:
+    """A NumPy scalar as a Python one. Dates stay as they are: `item` can turn them into integers."""
+    return cell.item() if isinstance(cell, np.generic) and cell.dtype.kind not in "mM" else cell
+
+
+def moment(value: Any) -> np.datetime64:
+    """A date, a time or ISO text in microseconds; a time with a zone is taken to UTC."""
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(value, "us")
