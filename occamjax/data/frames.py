@@ -1,0 +1,146 @@
+"""Data frames and series of pandas, Polars and Arrow as columns, through narwhals."""
+
+from __future__ import annotations
+
+import decimal
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from occamjax.data.column import Column, from_array, from_objects, is_missing, plain
+
+if TYPE_CHECKING:
+    import narwhals as nw
+
+_LIBRARIES = {"pandas", "polars", "pyarrow", "narwhals"}
+
+
+def frame_columns(X: Any) -> list[Column] | None:
+    """The columns of a data frame, or None if `X` is not one. A pandas index is not a column."""
+    frame = _wrapped(X)
+    if not hasattr(frame, "iter_columns"):
+        return None
+    _check_names(frame.columns)
+    return [_column(str(series.name), series) for series in frame.iter_columns()]
+
+
+def series_column(y: Any) -> Column | None:
+    """The column in a series or a frame of one column, or None if `y` is neither."""
+    series = _series(y)
+    return None if series is None else _column("" if series.name is None else str(series.name), series)
+
+
+def series_values(y: Any) -> np.ndarray | None:
+    """The labels in a series or a frame of one column, or None if `y` is neither.
+
+    Labels keep their type. Text, and labels of which some are missing (None), come in an object array.
+    """
+    series = _series(y)
+    if series is None:
+        return None
+    if _is_primitive(series) and not series.null_count():
+        values = series.to_numpy()
+        if not (values != values).any():
+            return values
+    cells = [None if is_missing(cell) else plain(cell) for cell in series.to_list()]
+    if {type(cell) for cell in cells} in ({bool}, {int}, {float}):
+        typed = np.array(cells)
+        if typed.tolist() == cells:
+            return typed
+    return np.fromiter(cells, object, len(cells))
+
+
+def _wrapped(native: Any) -> Any:
+    """An eager narwhals frame or series. For anything else, None, at the cost of no import."""
+    if _LIBRARIES.isdisjoint(base.__module__.partition(".")[0] for base in type(native).__mro__):
+        return None
+    import narwhals as nw
+
+    if pyarrow := nw.dependencies.get_pyarrow():
+        if isinstance(native, pyarrow.RecordBatch):
+            native = pyarrow.Table.from_batches([native])
+        elif isinstance(native, pyarrow.Array):
+            native = pyarrow.chunked_array([native])
+    try:
+        wrapped = nw.from_native(native, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        _check_names(native.column_names if nw.dependencies.is_pyarrow_table(native) else native.columns)
+        raise
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect()
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def _check_names(names: Sequence[Any]) -> None:
+    for name, count in Counter(map(str, names)).items():
+        if count > 1:
+            raise ValueError(f"the data frame has {count} columns named {name!r}; give each its own name")
+
+
+def _series(native: Any) -> nw.Series[Any] | None:
+    wrapped = _wrapped(native)
+    if hasattr(wrapped, "iter_columns"):
+        return next(wrapped.iter_columns()) if len(wrapped.columns) == 1 else None
+    return wrapped
+
+
+def _is_primitive(series: nw.Series[Any]) -> bool:
+    """Whether NumPy has the series' type."""
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype in (nw.Int128, nw.UInt128):
+        return False
+    return dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+
+
+def _column(name: str, series: nw.Series[Any]) -> Column:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if _is_primitive(series) or dtype in (nw.Datetime, nw.Date, nw.Duration):
+        # With its nulls left in, every library would round 64-bit integers to floats.
+        missing = series.is_null().to_numpy().astype(bool)
+        present = (series.drop_nulls() if missing.any() else series).to_numpy()
+        values = np.zeros(len(missing), present.dtype)
+        values[~missing] = present
+        return from_array(name, values, missing)
+    cells = series.to_list()
+    if dtype in (nw.Categorical, nw.Enum):
+        return _categories(name, cells)
+    types = set(map(type, cells))
+    if str in types and all(isinstance(cell, str) or is_missing(cell) for cell in _distinct(cells, types)):
+        return _categories(name, cells)
+    if decimal.Decimal in types:
+        cells = [_whole_if_exact(cell) for cell in cells]
+    return from_objects(name, cells)
+
+
+def _distinct(cells: list[Any], types: set[type]) -> Any:
+    return set(cells) if all(kind.__hash__ for kind in types) else cells
+
+
+def _whole_if_exact(cell: Any) -> Any:
+    """A decimal with no fraction as an integer, which is kept exactly up to 64 bits."""
+    whole = isinstance(cell, decimal.Decimal) and cell.is_finite() and cell == cell.to_integral_value()
+    return int(cell) if whole else cell
+
+
+def _categories(name: str, cells: list[Any]) -> Column:
+    """Levels are the values in use, sorted, so that they do not depend on how a library stores them."""
+    level_of = {cell: _level(cell) for cell in dict.fromkeys(cells) if not is_missing(cell)}
+    levels = sorted(set(level_of.values()), key=lambda level: (isinstance(level, str), level))
+    position = {level: code for code, level in enumerate(levels)}
+    code_of = {cell: position[level] for cell, level in level_of.items()}
+    codes = np.fromiter((code_of.get(cell, -1) for cell in cells), np.int64, len(cells))
+    return Column(name, "categorical", np.maximum(codes, 0), codes < 0, tuple(levels))
+
+
+def _level(cell: Any) -> Any:
+    """A category that a certificate can store: others, such as the intervals of `pandas.cut`, become text."""
+    cell = plain(cell)
+    return cell if isinstance(cell, str | int | float) else str(cell)
