@@ -1,0 +1,127 @@
+"""The special functions behind the bounds, free of cancellation at any sample size.
+
+XLA's `log1p`, `betaln` and `gammaln` differences are too inexact for a bound, so these are built from
+arithmetic alone. Each runs on NumPy arrays as well as on JAX's: planning uses them with no compilation.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+# A NumPy or JAX array of floats.
+Floats = Any
+
+LN2 = math.log(2)
+
+
+def _reinterpret(x: Floats, dtype: Any) -> Floats:
+    return lax.bitcast_convert_type(x, dtype) if isinstance(x, jax.Array) else x.view(dtype)
+
+
+def _split(x: Floats) -> tuple[Floats, Floats]:
+    """(m, e) with x = m * 2^e and m between sqrt(1/2) and sqrt(2), for positive normal x."""
+    whole = np.dtype(f"i{x.dtype.itemsize}")
+    width = np.finfo(x.dtype).nmant
+    pattern = _reinterpret(x, whole)
+    exponent = (pattern - np.array(math.sqrt(0.5), x.dtype).view(whole)) >> width
+    # Through 32 bits, because AVX2 has no vector conversion from 64-bit integers.
+    return _reinterpret(pattern - (exponent << width), x.dtype), exponent.astype(np.int32).astype(x.dtype)
+
+
+def _atanh_rest(s: Floats) -> Floats:
+    """2 (atanh(s) - s) for |s| <= 0.172, where the terms left out are under 2^-53 of the first."""
+    square = s * s
+    total: Floats = 2 / 21
+    for power in range(19, 1, -2):
+        total = total * square + 2 / power
+    return total * square * s
+
+
+def log(x: Floats) -> Floats:
+    """ln x for positive normal x. Unlike XLA's float64 logarithm on a CPU, this one vectorises."""
+    mantissa, exponent = _split(x)
+    s = (mantissa - 1) / (mantissa + 1)
+    return exponent * LN2 + (2 * s + _atanh_rest(s))
+
+
+def deviance(count: Floats, mean: Floats, gap: Floats) -> Floats:
+    """count * ln(count / mean) + gap, which is never negative. The caller has `gap = mean - count`.
+
+    n * kl(k / n, p) is the deviance of the errors plus that of the successes, and the two cannot cancel.
+    """
+    xp = mean.__array_namespace__()
+    mantissa, exponent = _split(mean / xp.maximum(count, np.finfo(mean.dtype).tiny * 2.0**60))
+    near = exponent == 0
+    s = xp.where(near, gap, mantissa - 1) / xp.where(near, mean + count, mantissa + 1)
+    # Near the count, gap - 2 s count = gap * s, which removes the leading terms exactly.
+    return xp.where(near, gap * s, gap - count * (exponent * LN2 + 2 * s)) - count * _atanh_rest(s)
+
+
+def divergence(k: Floats, m: Floats, p: Floats, not_p: Floats) -> tuple[Floats, Floats]:
+    """(n * kl(k / n, p), n p - k) for n = k + m. `not_p` is 1 - p, to its own full precision."""
+    gap = m * p - k * not_p
+    return deviance(k, (k + m) * p, gap) + deviance(m, (k + m) * not_p, -gap), gap
+
+
+_STIRLING_TABLE = np.array(
+    [
+        0.0,
+        *(
+            math.log(math.factorial(i) / i**i * math.exp(i) / math.sqrt(2 * math.pi * i))
+            for i in range(1, 16)
+        ),
+    ]
+)
+
+
+def _stirling_rest(count: Floats) -> Floats:
+    """ln(count!) less Stirling's formula, for a whole count >= 1, within 2^-51."""
+    xp = count.__array_namespace__()
+    inverse = 1 / count
+    square = inverse * inverse
+    series = inverse * (
+        1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188)))
+    )
+    table = xp.asarray(_STIRLING_TABLE, dtype=count.dtype)
+    return xp.where(count < 16, xp.take(table, xp.minimum(count, 15).astype(np.int32), mode="clip"), series)
+
+
+def log_peak(k: Floats, m: Floats) -> Floats:
+    """ln of the largest value of p^k (1 - p)^m / B(k, m). At any other p, subtract `divergence`."""
+    rest = _stirling_rest(k + m) - _stirling_rest(k) - _stirling_rest(m)
+    return log(k / (k + m) * m / (2 * math.pi)) / 2 + rest
+
+
+def hazard_start(k: Floats, m: Floats, gap: Floats) -> tuple[Floats, Floats, Floats]:
+    """The state of `hazard_step` before its first term. `gap = (k + m) p - k` must exceed -1."""
+    first = m * (gap + 1) / (m + 1)
+    return first, first, first.__array_namespace__().full_like(first, math.inf)
+
+
+def hazard_step(
+    j: Floats,
+    state: tuple[Floats, Floats, Floats],
+    k: Floats,
+    m: Floats,
+    p: Floats,
+    not_p: Floats,
+    gap: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """Add term j >= 1 to the continued fraction for the hazard, p^k (1 - p)^m / (B(k, m) P[Beta(k, m) > p]).
+
+    The state is the latest convergent, and the factors by which its numerator and denominator last grew
+    (Lentz's method). Every term is positive, up to the k-th where the fraction ends. So nothing cancels,
+    and the hazard lies between any two consecutive convergents.
+    """
+    value, top, bottom = state
+    below, above = m + (2 * j - 1), m + (2 * j + 1)
+    shared = j * (k - j) * not_p / below
+    numerator = (m + (j - 1)) * (m + k + (j - 1)) * not_p * shared / below
+    denominator = j + shared + (m + j) * (gap + 1 + j * (1 + p)) / above
+    top, bottom = denominator + numerator / top, denominator + numerator / bottom
+    return value * top / bottom, top, bottom
