@@ -2,5 +2,20 @@
 
 from occamjax.bounds.arguments import METHODS, check_confidence
 from occamjax.bounds.inequalities import lower_bound, upper_bound
+from occamjax.bounds.planning import bits_affordable, bits_ceiling, rows_needed
+from occamjax.bounds.pure import binary_kl, binomial_lower, binomial_upper, kl_lower, kl_upper
 
-__all__ = ["METHODS", "check_confidence", "lower_bound", "upper_bound"]
+__all__ = [
+    "METHODS",
+    "binary_kl",
+    "binomial_lower",
+    "binomial_upper",
+    "bits_affordable",
+    "bits_ceiling",
+    "check_confidence",
+    "kl_lower",
+    "kl_upper",
+    "lower_bound",
+    "rows_needed",
+    "upper_bound",
+]

@@ -80,11 +80,15 @@ def check_method(method: str) -> None:
         raise fault(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}")
 
 
+def single(name: str, array: NDArray[np.float64]) -> float:
+    if array.ndim:
+        raise TypeError(f"{name} must be a single number here, not an array of shape {array.shape}")
+    return float(array)
+
+
 def check_confidence(delta: float, method: str) -> None:
     """Raise ValueError or TypeError unless `delta` is one number in (0, 1) and `method` is in METHODS."""
-    shape = check_probability("delta", delta).shape
-    if shape:
-        raise TypeError(f"delta must be a single number here, not an array of shape {shape}")
+    single("delta", check_probability("delta", delta))
     check_method(method)
 
 

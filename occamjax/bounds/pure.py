@@ -1,0 +1,160 @@
+"""The solvers as pure JAX functions, for use under a caller's `jit`, `vmap` and `grad`.
+
+They broadcast and compute in the caller's precision. Bounds are rounded outward by a margin that suits that
+precision. Nothing can raise inside a trace, so input outside the domain, or a failed solve, gives NaN.
+Derivatives come from the implicit function theorem, and never from unrolling the iterations.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+
+from occamjax.bounds.newton import solve_beta, solve_kl
+from occamjax.bounds.special import LN2, deviance
+
+
+def binary_kl(q: ArrayLike, p: ArrayLike) -> Array:
+    """The divergence kl(q, p) between two coins, in nats: never negative, and accurate however near they are."""
+    return _binary_kl(*_floats(q, p))
+
+
+def kl_upper(q: ArrayLike, a: ArrayLike) -> Array:
+    """The largest p with kl(q, p) <= a, for an error rate q and a = nats / n. Differentiable in both."""
+    q, a = _floats(q, a)
+    return _rounded_up(_kl_log_odds(q, 1 - q, a))
+
+
+def kl_lower(q: ArrayLike, a: ArrayLike) -> Array:
+    """The smallest p with kl(q, p) <= a."""
+    q, a = _floats(q, a)
+    return _complement_rounded_down(_kl_log_odds(1 - q, q, a))
+
+
+def binomial_upper(errors: ArrayLike, n: ArrayLike, nats: ArrayLike) -> Array:
+    """The largest p with ln P[Binomial(n, p) <= errors] >= -nats. Differentiable in `nats`."""
+    errors, successes, nats = _counts(errors, n, nats)
+    return _rounded_up(_binomial_log_odds(errors, successes, nats))
+
+
+def binomial_lower(errors: ArrayLike, n: ArrayLike, nats: ArrayLike) -> Array:
+    """The smallest p with ln P[Binomial(n, p) >= errors] >= -nats. Differentiable in `nats`."""
+    errors, successes, nats = _counts(errors, n, nats)
+    return _complement_rounded_down(_binomial_log_odds(successes, errors, nats))
+
+
+def _floats(*values: Any) -> list[Array]:
+    dtype = jnp.result_type(float, *values)
+    if dtype.itemsize < 4:
+        dtype = jnp.dtype(jnp.float32)
+    return jnp.broadcast_arrays(*(jnp.asarray(value, dtype) for value in values))
+
+
+def _counts(errors: Any, n: Any, nats: ArrayLike) -> tuple[Array, Array, Array]:
+    # Subtract first: float32 would round a few successes out of a large n away.
+    errors, successes, n, nats = _floats(errors, n - errors, n, nats)
+    whole = (errors == jnp.floor(errors)) & (successes == jnp.floor(successes)) & (errors <= n) & (n >= 1)
+    return errors, successes, jnp.where(whole, nats, jnp.nan)
+
+
+@jax.jit
+def _rounded_up(log_odds: Array) -> Array:
+    p = jax.nn.sigmoid(log_odds) * (1 + 4 * jnp.finfo(log_odds.dtype).eps)
+    return jnp.where(p > 1, 1, p)
+
+
+@jax.jit
+def _complement_rounded_down(log_odds: Array) -> Array:
+    return jax.nn.sigmoid(-log_odds) * (1 - 4 * jnp.finfo(log_odds.dtype).eps)
+
+
+def _settle(log_odds: Array, solved: Array, k: Array, m: Array, nats: Array) -> Array:
+    """Where nothing was solved: infinity for a trivial bound, NaN outside the domain."""
+    return jnp.where(solved, log_odds, jnp.where((k >= 0) & (m >= 0) & (nats >= 0), jnp.inf, jnp.nan))
+
+
+@jax.jit
+def _kl_log_odds(k: Array, m: Array, nats: Array) -> Array:
+    solved = (k >= 0) & (m > 0) & (nats >= 0)
+    log_odds, _ = _kl_root(*(jnp.where(solved, value, 1) for value in (k, m, nats)))
+    return _settle(log_odds, solved, k, m, nats)
+
+
+@jax.jit
+def _binomial_log_odds(k: Array, m: Array, nats: Array) -> Array:
+    nats = jnp.where(nats > 0, nats, jnp.nan)
+    solved = (k >= 0) & (m > 0) & (nats > 0)
+    a, b, spent = (jnp.where(solved, value, 1) for value in (k + 1, m, nats))
+    # A root under the median is the mirror image of one above it.
+    low = spent < LN2
+    mirrored = -jnp.log(-jnp.expm1(-jnp.where(low, spent, 1)))
+    side = jnp.where(low, -1, 1).astype(nats.dtype)
+    log_odds, _ = _beta_root(
+        jnp.where(low, b, a), jnp.where(low, a, b), jnp.where(low, mirrored, spent), side
+    )
+    return _settle(side * log_odds, solved, k, m, nats)
+
+
+# Each root comes with its slope, and each rule gives the tangents of both from both. So the rules can
+# themselves be differentiated.
+@jax.custom_jvp
+def _kl_root(k: Array, m: Array, nats: Array) -> tuple[Array, Array]:
+    root = solve_kl(k, m, nats)
+    return root.log_odds + root.margin, root.slope
+
+
+def _kl_root_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> Any:
+    (k, m, _), (dk, dm, dnats) = primals, tangents
+    t, gap = _kl_root(*primals)
+    p, not_p = jax.nn.sigmoid(t), jax.nn.sigmoid(-t)
+    push, dgap = jnp.zeros_like(t), jnp.zeros_like(t)
+    if not isinstance(dnats, SymbolicZero):
+        push += dnats
+    # Skipped unless asked for: the slope in k is infinite at k = 0, and would turn a zero tangent to NaN.
+    if not isinstance(dk, SymbolicZero):
+        push += (jax.nn.log_sigmoid(t) - jnp.log(k / (k + m))) * dk
+        dgap -= not_p * dk
+    if not isinstance(dm, SymbolicZero):
+        push += (jax.nn.log_sigmoid(-t) - jnp.log(m / (k + m))) * dm
+        dgap += p * dm
+    dt = push / gap
+    return (t, gap), (dt, dgap + (k + m) * p * not_p * dt)
+
+
+_kl_root.defjvp(_kl_root_jvp, symbolic_zeros=True)
+
+
+@jax.custom_jvp
+def _beta_root(k: Array, m: Array, nats: Array, side: Array) -> tuple[Array, Array]:
+    root = solve_beta(k, m, nats)
+    return root.log_odds + side * root.margin, root.slope
+
+
+def _beta_root_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> Any:
+    (k, m, _, _), (dk, dm, dnats, _) = primals, tangents
+    if not (isinstance(dk, SymbolicZero) and isinstance(dm, SymbolicZero)):
+        raise TypeError("errors and n are whole numbers and have no derivative: use kl_upper or kl_lower")
+    t, hazard = _beta_root(*primals)
+    gap = m * jax.nn.sigmoid(t) - k * jax.nn.sigmoid(-t)
+    return (t, hazard), (dnats / hazard, (hazard - gap) * dnats)
+
+
+_beta_root.defjvp(_beta_root_jvp, symbolic_zeros=True)
+
+
+@jax.custom_jvp
+def _binary_kl(q: Array, p: Array) -> Array:
+    nats = deviance(q, p, p - q) + deviance(1 - q, 1 - p, q - p)
+    nats = jnp.where(((p == 0) | (p == 1)) & (p != q), jnp.inf, nats)
+    return jnp.where((jnp.minimum(q, p) >= 0) & (jnp.maximum(q, p) <= 1), nats, jnp.nan)
+
+
+_binary_kl.defjvps(
+    lambda dq, _, q, p: dq * (jnp.log(q / p) - jnp.log((1 - q) / (1 - p))),
+    lambda dp, _, q, p: dp * (p - q) / (p * (1 - p)),
+)
