@@ -1,5 +1,6 @@
 """The checks that code lengths, weights and probabilities all pass on the way in."""
 
+import operator
 from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
@@ -35,13 +36,10 @@ def refuse(array: np.ndarray, wrong: np.ndarray, name: str, mend: str) -> None:
         raise ValueError(f"{name}{place} is {array[index]}: {mend}")
 
 
-def probabilities(values: Any, name: str, *, axis: int | None = None, proper: bool = False) -> np.ndarray:
-    """Probabilities whose sums along `axis` are at most 1, or 1 if `proper`. They are not rescaled."""
-    array = non_negative(values, name)
-    refuse(
-        array, array > 1 + NORMALISING_ERROR, name, f"a probability is at most 1; divide {name} by its sum"
-    )
-    totals = np.asarray(array.sum(axis=axis))
+def check_sums(weights: np.ndarray, name: str, *, axis: int | None = None, proper: bool = False) -> None:
+    """Refuse sums along `axis` that are above 1, or below it if `proper`, by more than normalising error."""
+    with np.errstate(over="ignore"):
+        totals = np.asarray(weights.sum(axis=axis))
     wrong = totals > 1 + NORMALISING_ERROR
     if proper:
         wrong |= totals < 1 - NORMALISING_ERROR
@@ -50,4 +48,26 @@ def probabilities(values: Any, name: str, *, axis: int | None = None, proper: bo
             f"{name} sums to {totals[wrong][0]:.9g}, but must sum to {'1' if proper else 'at most 1'}: "
             "divide it by its sum"
         )
-    return array
+
+
+def by_symbol(values: Any, name: str) -> dict[Any, Any]:
+    """A mapping or a labelled series as a dict. The symbols of a plain sequence are its positions."""
+    try:
+        pairs = list(values.items() if hasattr(values, "items") else enumerate(values))
+    except TypeError as error:
+        raise TypeError(f"{name} must be a mapping from symbols or a sequence, got {values!r}") from error
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError(f"{name} has {len(pairs)} entries for {len(mapping)} symbols: give each symbol once")
+    return mapping
+
+
+def whole_number(value: Any, name: str, *, least: int) -> int:
+    """A Python integer of at least `least`."""
+    try:
+        number = operator.index(value)
+    except TypeError as error:
+        raise TypeError(f"{name} must be an integer, got {value!r}") from error
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}")
+    return number

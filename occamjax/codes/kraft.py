@@ -56,7 +56,11 @@ def checked_lengths(lengths: Any, name: str = "bits") -> np.ndarray:
     that calls the argument `name`. Whole lengths are judged exactly. Real lengths may exceed 1 by the
     error of floating-point normalising, 2^-16 at most, which is then added to every length.
     """
-    array = non_negative(lengths, name)
+    return charge_excess(non_negative(lengths, name), name, refuse_whole=True)
+
+
+def charge_excess(array: np.ndarray, name: str, *, refuse_whole: bool) -> np.ndarray:
+    """Lengthen `array` in place by any rounding excess. Whole lengths have none if `refuse_whole`."""
     finite = _finite(array)
     upper = _upper_sum(finite) if finite.size else 0.0
     if upper <= 1:
@@ -64,10 +68,11 @@ def checked_lengths(lengths: Any, name: str = "bits") -> np.ndarray:
     if upper > 1 + NORMALISING_ERROR:
         raise _too_short(name, f"{upper:.9g}", f"add {math.ceil(math.log2(upper) * 1e6) / 1e6} bits to each")
     if _are_whole(finite):
-        if _compare_with_one(*np.unique(finite, return_counts=True)) > 0:
+        if _compare_with_one(*np.unique(finite, return_counts=True)) <= 0:
+            return array
+        if refuse_whole:
             raise _too_short(name, _just_above_one(_exact_sum(finite)), "lengthen the shortest")
-        return array
-    if upper <= 1 + 2 * _MARGIN and _provably_legal(finite):
+    elif upper <= 1 + 2 * _MARGIN and _provably_legal(finite):
         return array
     # log2(1 + x) <= x log2(e). With two margins more, the result passes this check unchanged.
     array += (upper - 1 + 2 * _MARGIN) * _LOG2_E_ROUNDED_UP
