@@ -17,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from occamjax.codes import formulas
 from occamjax.codes.inputs import by_symbol, check_sums, non_negative, refuse
-from occamjax.codes.prefix import PrefixCode
+from occamjax.codes.prefix import Code, PrefixCode
 
 
 def entropy(p: Any, *, base: float = 2, axis: int | None = -1) -> Any:
@@ -47,9 +47,12 @@ def kl_divergence(p: Any, q: Any, *, base: float = 2, axis: int | None = -1) -> 
 
 
 def expected_length(p: Any, code: Any, *, base: float = 2, axis: int | None = -1) -> Any:
-    """The mean length of a draw from `p` in `code`: a `PrefixCode`, or lengths in bits, however long."""
+    """The mean length of a draw from `p` in `code`: a code object, or lengths in bits, however long."""
     if isinstance(code, PrefixCode):
         p, code = by_symbol(p, "p"), code.lengths
+    elif isinstance(code, Code):
+        p = by_symbol(p, "p")
+        code = {symbol: code.length(symbol) for symbol in p}
     xp, p, lengths = _pair(p, code, "code", axis, absent=math.inf)
     valid = _validity(xp, p, "p", axis, proper=True) * _validity(xp, xp.exp2(-lengths), "2^-code", axis)
     return _in_base(valid * formulas.mean_length(xp, p, lengths, axis), base)

@@ -117,6 +117,7 @@ def test_names_are_not_matched_with_positions():
 
 def test_expected_length_needs_no_weights():
     assert expected_length([0.5, 0.5, 0], [3000, 5000, math.inf]) == 4000
+    assert expected_length({1: 0.5, 8: 0.5}, codes.EliasGamma()) == 4
 
 
 def test_log_loss():
