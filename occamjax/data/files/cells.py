@@ -1,0 +1,39 @@
+"""What one cell of text means. Each reader gives None for a cell that is not of its kind."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import re
+
+import numpy as np
+
+from occamjax.data.column import moment
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
+_WHOLE = re.compile(r"([+-]?\d{1,20})(\.0*)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+_TRUTHS = {"true": True, "t": True, "yes": True, "y": True, "1": True}
+_TRUTHS |= {"false": False, "f": False, "no": False, "n": False, "0": False}
+
+
+def number(cell: str, decimal: str) -> int | float | None:
+    cell = cell.translate(_SWAP_MARKS) if decimal == "," else cell
+    if whole := _WHOLE.fullmatch(cell):
+        return int(whole[1])
+    return float(cell) if _NUMBER.fullmatch(cell) else None
+
+
+def truth(cell: str) -> bool | None:
+    return _TRUTHS.get(cell.lower())
+
+
+def date(cell: str, date_format: str | None) -> np.datetime64 | None:
+    """A date in the given format, or else in ISO 8601."""
+    if date_format:
+        with contextlib.suppress(ValueError, OverflowError, re.error):
+            return moment(datetime.datetime.strptime(cell, date_format))
+    if cell[4:5] == "-":
+        with contextlib.suppress(ValueError, OverflowError):
+            return moment(datetime.datetime.fromisoformat(cell))
+    return None

@@ -1,0 +1,99 @@
+"""Checks that delimited text came back as the table it was meant to be."""
+
+from __future__ import annotations
+
+import shlex
+
+import numpy as np
+
+from occamjax.data.files.cells import number
+from occamjax.data.files.options import ReadOptions
+from occamjax.data.files.table import Table, repeated, shown
+
+HEADER_ADVICE = "pass --no-header if the file has no header, or --header if that row does name the columns"
+
+
+def column_names(
+    path: str, options: ReadOptions, top: list[list[str | None]], rows: np.ndarray, widths: np.ndarray
+) -> list[str]:
+    """Names for the columns, from the `top` rows' cells and the place and width of each row that has any."""
+    if not top:
+        raise ValueError(f"{path} has no rows" + (f" after --skip {options.skip}" if options.skip else ""))
+    cells = [[(cell or "").strip() for cell in row] for row in top]
+    lines = rows + options.skip + 1
+    if options.sep is None:
+        _check_separator(path, cells)
+    if options.header is not False:
+        _check_no_title(path, cells, lines, widths, insisted=bool(options.header))
+    if (uneven := np.flatnonzero(widths != widths[0])).size:
+        raise ValueError(
+            f"{path}: row {lines[uneven[0]]} has {widths[uneven[0]]} cells, but row {lines[0]} has "
+            f"{widths[0]}; mend that row, or check --sep and --skip"
+        )
+    given = [""] * len(cells[0]) if options.header is False else cells[0]
+    if options.header is None:
+        for position, name in enumerate(given):
+            # pandas numbers the columns that have no names, after its index if it writes one.
+            if name not in (str(position), str(position - 1)) and number(name, options.decimal) is not None:
+                raise ValueError(f"{path}: the first row holds the number {shown(name)}; {HEADER_ADVICE}")
+    names = [name or unnamed(position) for position, name in enumerate(given)]
+    if (twice := repeated(names)) is not None:
+        raise ValueError(
+            f"{path} has more than one column named {shown(twice)}; rename one, or pass --no-header if row "
+            f"{lines[0]} is data, or --skip {lines[0]} if the names are in the next row"
+        )
+    return names
+
+
+def unnamed(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def _check_no_title(
+    path: str, cells: list[list[str]], lines: np.ndarray, widths: np.ndarray, *, insisted: bool
+) -> None:
+    """A title is narrower than the rows below it or, saved by a spreadsheet, mostly empty."""
+    filled = [sum(map(bool, row)) for row in cells]
+    narrow = widths[0] < np.median(widths) - 1
+    sparse = not insisted and filled[0] < max(filled) - 1 and filled[0] <= max(max(filled) / 2, 2)
+    if narrow or sparse:
+        first = next(row for row, count in enumerate(filled) if count >= max(filled) - 1)
+        raise ValueError(
+            f"{path}: row {lines[0]} ({shown(next(filter(None, cells[0]), ''))}) looks like a title, not the "
+            f"names of the columns; pass --skip {max(lines[first] - 1, lines[0])}"
+        )
+
+
+def _check_separator(path: str, cells: list[list[str]]) -> None:
+    """With decimal commas and commas in the names, a file of semicolons also splits evenly at its commas."""
+    for mark in ";\t":
+        if len(cells[0]) > 1 and all(mark in "".join(row) for row in cells):
+            sample = next(cell for cell in cells[-1] if mark in cell)
+            raise ValueError(
+                f"{path}: the first rows all have a cell with {mark!r} in it, such as {shown(sample)}; "
+                f"name the separator with --sep {_typed(mark)}, or whichever it is"
+            )
+
+
+def one_column_advice(table: Table) -> str:
+    """Why a table may have come back as one column, which is how DuckDB takes rows of unequal length.
+
+    The options in the message are only suggestions: the file is read as the user then says.
+    """
+    text = table.text(0)
+    lines = [table.names[0], *(text.value(row) or "" for row in range(min(len(text), 50)))]
+    sample = lines[len(lines) // 2]
+    found = f"{table.path} was read as one column, {shown(lines[0])}, with cells such as {shown(sample)}"
+    mark = next((mark for mark in "\t;,| " if mark in sample), None)
+    if mark is None:
+        return f"{found}; if it has more columns, name their separator with --sep"
+    titles = next(row for row, line in enumerate(lines) if line.count(mark) == sample.count(mark))
+    if titles and 2 * lines[0].count(mark) < sample.count(mark) and table.options.header is not False:
+        return (
+            f"{found}; if it starts with a title, pass --skip {table.options.skip + table.rows[titles - 1]}"
+        )
+    return f"{found}; name the separator with --sep {_typed(mark)}, and pass over any title lines with --skip"
+
+
+def _typed(mark: str) -> str:
+    return shlex.quote(mark.replace("\t", "\\t"))

@@ -1,0 +1,42 @@
+"""What the user says about a file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+DEFAULT_MISSING = ("?", "NA", "N/A", "NaN")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. Each field is the command-line option of the same name."""
+
+    sep: str | None = None
+    """The separator of cells; None leaves it to DuckDB."""
+    decimal: str = "."
+    encoding: str = "utf-8"
+    header: bool | None = None
+    """Whether the first row names the columns. None assumes so, and stops if that row looks like data."""
+    skip: int = 0
+    """Lines to pass over at the top."""
+    missing: tuple[str, ...] = DEFAULT_MISSING
+    """Words for a missing value. An empty cell is always missing."""
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    """Columns whose cells are taken as text, whatever they look like."""
+    date_format: str | None = None
+    """A `strptime` format for dates that are not in ISO 8601."""
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+        if self.sep is not None and not 1 <= len(self.sep.encode()) <= 4:
+            raise ValueError(f"--sep must be a character such as ';' or '\\t', not {self.sep!r}")
+        if not isinstance(self.skip, int) or self.skip < 0:
+            raise ValueError(f"--skip must be a number of lines, 0 or more, not {self.skip!r}")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise ValueError(f"--date-format must be a format such as '%d/%m/%Y', not {self.date_format!r}")
+        for field in ("missing", "ignore", "categorical"):
+            given = getattr(self, field)
+            words = (given,) if isinstance(given, str) else given
+            object.__setattr__(self, field, tuple(str(word).strip() for word in words))
