@@ -64,17 +64,7 @@ def _delimited(
     options: ReadOptions,
     keep_empty: bool,
 ) -> Table:
-    # Left to itself, DuckDB passes over rows that it takes for titles or comments, and renames columns.
-    # A line break is the null word so that NULL marks only the cells that a short row lacks, and padding
-    # such rows in parallel fails on quoted line breaks.
-    given = {"source": source, "compression": compression, "skip": options.skip, "encoding": options.encoding}
-    connection.execute(
-        f"""CREATE TABLE cells AS FROM read_csv($source, compression = $compression, skip = $skip,
-            encoding = $encoding, {"sep = $sep," if options.sep else ""} quote = '"', escape = '"',
-            header = false, comment = '', all_varchar = true, nullstr = chr(10), allow_quoted_nulls = false,
-            null_padding = true, parallel = false, hive_partitioning = false)""",
-        given | ({"sep": options.sep} if options.sep else {}),
-    )
+    _load_delimited(connection, source, compression, options)
     fields = [f'"{name}"' for name, _ in _schema(connection)]
     cells = f"[{', '.join(fields)}]"
     widths, filled = _fetch(
@@ -90,6 +80,29 @@ def _delimited(
     rows = rows if options.header is False else rows[1:]
     stored = _Cells(connection, options, names, fields, rows, options.decimal)
     return Table(str(path), options, names, rows, stored.text, stored.numbers, delimited=True)
+
+
+def _load_delimited(
+    connection: DuckDBPyConnection, source: str, compression: str, options: ReadOptions
+) -> None:
+    import duckdb
+
+    # Left to itself, DuckDB passes over rows that it takes for titles or comments, and renames columns.
+    # A line break is the null word so that NULL marks only the cells that a short row lacks.
+    query = f"""CREATE TABLE cells AS FROM read_csv($source, compression = $compression, skip = $skip,
+        encoding = $encoding, {"sep = $sep," if options.sep else ""} quote = '"', escape = '"',
+        header = false, comment = '', all_varchar = true, nullstr = chr(10), allow_quoted_nulls = false,
+        null_padding = $padding, hive_partitioning = false)"""
+    given = {"source": source, "compression": compression, "skip": options.skip, "encoding": options.encoding}
+    given |= {"sep": options.sep} if options.sep else {}
+    try:
+        connection.execute(query, given | {"padding": True})  # lets a line of blanks be an empty row
+    except duckdb.Error as error:
+        # Padding cannot be had with quoted line breaks, except with parallel = false, and that scanner
+        # silently drops every row after a quote that never closes.
+        if "parallel scanner" not in str(error):
+            raise
+        connection.execute(query, given | {"padding": False})
 
 
 def _json(
@@ -199,9 +212,9 @@ def _explained(error: str, delimited: bool, options: ReadOptions) -> str:
             "--encoding utf-8, or save it as CSV in UTF-8"
         )
     facts = re.split(r"Possible (?:fix|Solution)|The search space|Try |LINE \d", error)[0]
-    facts = "; ".join(
-        line[:200].strip(". ") for line in facts.partition(": ")[2].splitlines() if line.strip()
-    )
+    lines = [line[:200].strip(". ") for line in facts.partition(": ")[2].splitlines() if line.strip()]
+    del lines[2:-1]  # after an unclosed quote, these are the rest of the file
+    facts = "; ".join(lines)
     facts = "".join(letter if letter.isprintable() else " " for letter in facts)
     if not delimited:
         return facts

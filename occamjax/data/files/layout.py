@@ -55,8 +55,9 @@ def _check_no_title(
     """A title is narrower than the rows below it or, saved by a spreadsheet, mostly empty."""
     filled = [sum(map(bool, row)) for row in cells]
     narrow = widths[0] < np.median(widths) - 1
-    sparse = not insisted and filled[0] < max(filled) - 1 and filled[0] <= max(max(filled) / 2, 2)
-    if narrow or sparse:
+    sparse = filled[0] < max(filled) - 1 and filled[0] <= max(max(filled) / 2, 2)
+    alone = filled[0] == 1 < max(filled) and bool(cells[0][0])
+    if narrow or ((sparse or alone) and not insisted):
         first = next(row for row, count in enumerate(filled) if count >= max(filled) - 1)
         raise ValueError(
             f"{path}: row {lines[0]} ({shown(next(filter(None, cells[0]), ''))}) looks like a title, not the "
