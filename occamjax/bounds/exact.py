@@ -10,7 +10,7 @@ import math
 import operator
 from typing import Any
 
-# Working precisions in bits. The second is past the reach of any float64 input, and is needed only near a tie.
+# Working precisions in bits. The second resolves any float64 input, and is needed only near a tie.
 _PRECISIONS = (256, 2560)
 # How many of those bits are given up to rounding, and to log-factorials of up to 2^60 that cancel.
 _GUARD = 96

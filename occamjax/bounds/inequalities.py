@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import decimal
+import math
+from collections import deque
 from collections.abc import Callable
-from functools import partial
+from decimal import Decimal
+from functools import cache, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 from occamjax.bounds.arguments import check_bits, check_counts, check_method, check_probability, common_shape
-from occamjax.bounds.newton import Root, solve_beta, solve_kl
+from occamjax.bounds.newton import outward_probability, solve_beta, solve_kl
 from occamjax.bounds.special import LN2
 
 Vector = NDArray[np.float64]
 
-# The only lengths that a solver is compiled for. Longer input goes through in chunks that stay in cache.
-SMALL, CHUNK = 64, 4096
+# The only two lengths that a solver is compiled for.
+SMALL, CHUNK = 128, 32768
+# Up to here, several small chunks take no longer than one large one, and spare its compilation.
+_SMALL_LIMIT = 32 * SMALL
 _EPS = float(np.finfo(np.float64).eps)
+# More than the binomial solver can add to a log-odds, so binomial <= kl survives where the two are equal.
+_KL_ALLOWANCE = 1e-11
 
 # Bounds on R - q, from the rate q = errors / n and a = nats / n.
 _SLACKS: dict[str, Callable[[Vector, Vector], Vector]] = {
@@ -75,81 +84,94 @@ def _bound(
     errors, n = check_counts(errors, n)
     bits, delta = check_bits(bits), check_probability("delta", delta)
     shape = common_shape(errors=errors, n=n, bits=bits, delta=delta)
-    with np.errstate(under="ignore", over="ignore"):
-        nats = bits * LN2 - np.log(delta)
-        if method in _SLACKS:
-            return _closed_form(errors.astype(np.float64), n.astype(np.float64), nats, method, upper)[()]
-        flat = (np.broadcast_to(array, shape).reshape(-1) for array in (errors, n, nats))
-        return _solved(*flat, method=method, upper=upper).reshape(shape)[()]
+    with np.errstate(under="ignore"):
+        # The copy is contiguous, so NumPy takes the same logarithm whatever the array's layout.
+        nats = bits * LN2 - np.log(delta.copy())
+        if method not in _SLACKS:
+            flat = (np.broadcast_to(array, shape).reshape(-1) for array in (errors, n, nats))
+            return _solved(*flat, method=method, upper=upper).reshape(shape)[()]
 
-
-def _closed_form(errors: Vector, n: Vector, nats: Vector, method: str, upper: bool) -> Vector:
-    # From a = 4 on every formula is past 1. The cap keeps infinity out of the arithmetic.
-    q = errors / n
-    slack = _SLACKS[method](q, np.minimum(nats / n, 4))
+        q = np.divide(errors, n, dtype=np.float64)
+        # At a = 4 every formula is past 1 already. The cap keeps infinity out of the arithmetic.
+        slack = _SLACKS[method](q, np.minimum(nats / n, 4))
     if upper:
         return np.minimum((q + slack) * (1 + 8 * _EPS), 1)
-    return np.maximum(q * (1 - 2 * _EPS) - slack * (1 + 4 * _EPS), 0)
+    bounds = np.asarray(np.maximum(q * (1 - 2 * _EPS) - slack * (1 + 4 * _EPS), 0))
+    for at in np.flatnonzero(abs(q - slack) < q * 2.0**-14):
+        bounds.flat[at] = _cancelled(
+            *(np.broadcast_to(x, shape).flat[at].item() for x in (errors, n, bits, delta))
+        )
+    return bounds[()]
+
+
+def _cancelled(errors: int, n: int, bits: float, delta: float) -> float:
+    """Hoeffding's lower bound, where its two terms agree in so many digits that float64 has too few left."""
+    with decimal.localcontext(decimal.Context(prec=80)):
+        nats = Decimal(bits) * Decimal(2).ln() - Decimal(delta).ln()
+        bound = (Decimal(errors) - (nats * Decimal(n) / 2).sqrt()) / Decimal(n) - Decimal("1e-75")
+    return max(math.nextafter(float(bound), -1), 0.0)
 
 
 @partial(jax.jit, static_argnames="method")
-def bracket(problem: Array, method: str) -> Array:
-    """Log-odds beyond the root, for rows (k, m, nats, side): above it where side is 1, below where it is -1."""
-    k, m, nats, side = problem
-    root: Root = (solve_kl if method == "kl" else solve_beta)(k, m, nats)
-    return side * root.log_odds + root.margin
+def solve_chunk(problem: Array, method: str) -> Array:
+    """The bounds for the rows that `_pose` lays out, or NaN where a solve failed."""
+    k, m, nats, side, direction = problem
+    root = (solve_kl if method == "kl" else solve_beta)(k, jnp.maximum(m, 1), nats)
+    margin = root.margin + (_KL_ALLOWANCE if method == "kl" else 0)
+    # With no successes the root is at infinity.
+    log_odds = jnp.where(m > 0, side * root.log_odds + margin, jnp.inf)
+    return outward_probability(log_odds, direction)
 
 
-def _pose(errors: Vector, n: Vector, nats: Vector, method: str, upper: bool) -> Vector:
-    """The rows of `bracket`, padded with an easy problem to a length that is compiled."""
+@cache
+def _program(method: str, width: int) -> Callable[[Vector], Array]:
+    # Compiled ahead of time, so that it also runs on the spot when called inside a caller's own trace.
+    return solve_chunk.lower(jax.ShapeDtypeStruct((5, width), np.float64), method).compile()
+
+
+def _pose(errors: Vector, n: Vector, nats: Vector, method: str, upper: bool, width: int) -> Vector:
+    """Each bound as an upper root for k errors and m successes, padded to `width` with an easy one."""
     size = len(errors)
-    problem = np.empty((4, SMALL if size <= SMALL else CHUNK))
-    problem[:, size:] = [[1], [1], [10], [1]]
-    k, m, spent, side = problem[:, :size]
-    k[:], m[:], spent[:], side[:] = errors, n, nats, 1
-    m -= k
-    if not upper:
-        k[:], m[:] = m.copy(), k.copy()
-    # With no successes the bound is trivial, and the caller ignores this solve.
-    np.maximum(m, 1, out=m)
+    problem = np.empty((5, width))
+    problem[:3, size:], problem[3], problem[4] = 10, 1, 1 if upper else -1
+    k, m, spent, side, _ = problem[:, :size]
+    wrong, right = (k, m) if upper else (m, k)
+    wrong[:], right[:], spent[:] = errors, n, nats
+    right -= wrong
     if method == "binomial":
         k += 1
         # A root under the median is the mirror image of one above it.
-        low = np.flatnonzero(spent < LN2)
-        k[low], m[low], spent[low], side[low] = m[low], k[low], -np.log(-np.expm1(-spent[low])), -1
+        low = np.flatnonzero((spent < LN2) & (m > 0))
+        if len(low):
+            k[low], m[low], spent[low], side[low] = m[low], k[low], -np.log(-np.expm1(-spent[low])), -1
+        np.maximum(spent, LN2, out=spent)
     return problem
 
 
 def _solved(errors: Vector, n: Vector, nats: Vector, *, method: str, upper: bool) -> Vector:
     size = len(errors)
-    width = SMALL if size <= 8 * SMALL else CHUNK
+    width = SMALL if size <= _SMALL_LIMIT else CHUNK
     parts: list[Any] = [slice(start, start + width) for start in range(0, size, width)]
-    if method == "binomial" and size > CHUNK:
+    if method == "binomial" and size > width:
         # A chunk takes as long as its longest continued fraction, and few nats make a long one.
         order = np.argsort(np.minimum(nats, 255).astype(np.uint8), kind="stable")
         parts = [order[part] for part in parts]
-    with jax.enable_x64(True):
-        pending = [bracket(_pose(errors[part], n[part], nats[part], method, upper), method) for part in parts]
+
     bounds = np.empty(size)
-    for part, solved in zip(parts, pending, strict=True):
-        trivial = errors[part] == (n[part] if upper else 0)
-        log_odds = np.where(trivial, np.inf, np.asarray(solved)[: len(trivial)])
-        if np.isnan(log_odds).any():
-            at = np.argmax(np.isnan(log_odds))
-            raise ArithmeticError(
-                f"the {method} bound did not converge for errors={errors[part][at]}, n={n[part][at]} and "
-                f"{nats[part][at]} nats: try method='hoeffding', which needs no solve"
-            )
-        bounds[part] = _probability(log_odds, upper)
+    running: deque[tuple[Any, int, Array]] = deque()
+    with jax.enable_x64(True):
+        for part in parts:
+            wrong = errors[part]
+            problem = _pose(wrong, n[part], nats[part], method, upper, width)
+            running.append((part, len(wrong), _program(method, width)(problem)))
+            # Collect a few chunks behind, so that the device solves while the host lays out the next.
+            while len(running) > (0 if part is parts[-1] else 3):
+                done, length, solved = running.popleft()
+                bounds[done] = np.asarray(solved)[:length]
+    if np.isnan(bounds).any():
+        at = np.argmax(np.isnan(bounds))
+        raise ArithmeticError(
+            f"the {method} bound did not converge for errors = {errors[at]}, n = {n[at]} and "
+            f"{nats[at]} nats: use method='hoeffding', which needs no solve"
+        )
     return bounds
-
-
-def _probability(log_odds: Vector, upper: bool) -> Vector:
-    """p rounded up, or 1 - p rounded down."""
-    against = np.exp(-log_odds)
-    if upper:
-        return np.minimum((1 + 4 * _EPS) / (1 + against), 1)
-    # A subnormal's rounding error is absolute.
-    return np.maximum(
-        against / (1 + against) * (1 - 4 * _EPS) - 2 * np.finfo(np.float64).smallest_subnormal, 0
-    )

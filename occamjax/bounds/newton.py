@@ -41,6 +41,14 @@ class _Tangent(NamedTuple):
     bend: Array  # f'' / f'
 
 
+def outward_probability(log_odds: Array, direction: Array | int) -> Array:
+    """p rounded up where `direction` is 1, and 1 - p rounded down where it is -1."""
+    limits = jnp.finfo(log_odds.dtype)
+    rounded = lax.logistic(direction * log_odds) * (1 + direction * 4 * float(limits.eps))
+    # A subnormal is not rounded relatively. Only a lower bound gets so small, and 0 is a safe one.
+    return jnp.where(rounded > 1, 1, jnp.where(rounded < limits.tiny, 0, rounded))
+
+
 def _probabilities(t: Array) -> tuple[Array, Array, Array]:
     """p and 1 - p at min(t, _STRAIGHT), and how far t lies beyond that."""
     odds = jnp.exp(jnp.minimum(t, _STRAIGHT))
@@ -59,10 +67,15 @@ def _guess(k: Array, m: Array, nats: Array) -> Array:
     return rise + log(k / m + fall)
 
 
+def _tolerance(x: Array) -> float:
+    """How far stopping early, in Newton's method or in the continued fraction, may move a root's log-odds."""
+    return float(jnp.finfo(x.dtype).eps) ** 0.75
+
+
 def _solve(tangent_at: Callable[[Array, Array], _Tangent], start: Array, floor: Array | float) -> Root:
     """Take Halley's steps, never below `floor`, until one last Newton step is all that is left."""
     eps = float(jnp.finfo(start.dtype).eps)
-    tolerance = eps**0.75
+    tolerance = _tolerance(start)
 
     def overshoot(tangent: _Tangent) -> Array:
         # A Newton step on a convex function lands past the root, by about half of this.
@@ -111,7 +124,7 @@ def _hazard(k: Array, m: Array, p: Array, not_p: Array, gap: Array, wanted: Arra
     """The continued fraction of `hazard_step` where `wanted`, or NaN if MAX_TERMS were too few."""
     eps = float(jnp.finfo(p.dtype).eps)
     # A relative error r in the hazard moves the root by r / hazard, and the hazard exceeds the gap.
-    tolerance = jnp.where(wanted, jnp.minimum(fraction_error(eps) * jnp.maximum(gap, 0.5), eps**0.5), jnp.inf)
+    tolerance = jnp.where(wanted, jnp.minimum(_tolerance(p) * jnp.maximum(gap, 0.5), eps**0.5), jnp.inf)
 
     def rough(state: tuple[Array, Array, Array]) -> Array:
         _, top, bottom = state
@@ -129,11 +142,6 @@ def _hazard(k: Array, m: Array, p: Array, not_p: Array, gap: Array, wanted: Arra
         (jnp.ones((), p.dtype), hazard_start(k, m, gap)),
     )
     return jnp.where(rough(state), jnp.nan, state[0])
-
-
-def fraction_error(eps: float) -> float:
-    """The most by which cutting the continued fraction short moves a root."""
-    return eps**0.75
 
 
 def solve_beta(k: Array, m: Array, nats: Array) -> Root:
@@ -159,4 +167,4 @@ def solve_beta(k: Array, m: Array, nats: Array) -> Root:
     # The median is above this, and here the gap is -1/2.
     floor = log((k - 0.5) / (m + 0.5)) - 16 * jnp.finfo(nats.dtype).eps
     root = _solve(tangent_at, jnp.maximum(start, floor), floor)
-    return root._replace(margin=root.margin + 2 * fraction_error(float(jnp.finfo(nats.dtype).eps)))
+    return root._replace(margin=root.margin + 2 * _tolerance(nats))

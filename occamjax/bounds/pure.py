@@ -15,37 +15,37 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from occamjax.bounds.newton import solve_beta, solve_kl
+from occamjax.bounds.newton import outward_probability, solve_beta, solve_kl
 from occamjax.bounds.special import LN2, deviance
 
 
 def binary_kl(q: ArrayLike, p: ArrayLike) -> Array:
-    """The divergence kl(q, p) between two coins, in nats: never negative, and accurate however near they are."""
+    """The divergence kl(q, p) between two coins, in nats: never negative, and free of cancellation."""
     return _binary_kl(*_floats(q, p))
 
 
 def kl_upper(q: ArrayLike, a: ArrayLike) -> Array:
     """The largest p with kl(q, p) <= a, for an error rate q and a = nats / n. Differentiable in both."""
     q, a = _floats(q, a)
-    return _rounded_up(_kl_log_odds(q, 1 - q, a))
+    return outward_probability(_kl_log_odds(q, 1 - q, a), 1)
 
 
 def kl_lower(q: ArrayLike, a: ArrayLike) -> Array:
     """The smallest p with kl(q, p) <= a."""
     q, a = _floats(q, a)
-    return _complement_rounded_down(_kl_log_odds(1 - q, q, a))
+    return outward_probability(_kl_log_odds(1 - q, q, a), -1)
 
 
 def binomial_upper(errors: ArrayLike, n: ArrayLike, nats: ArrayLike) -> Array:
     """The largest p with ln P[Binomial(n, p) <= errors] >= -nats. Differentiable in `nats`."""
     errors, successes, nats = _counts(errors, n, nats)
-    return _rounded_up(_binomial_log_odds(errors, successes, nats))
+    return outward_probability(_binomial_log_odds(errors, successes, nats), 1)
 
 
 def binomial_lower(errors: ArrayLike, n: ArrayLike, nats: ArrayLike) -> Array:
     """The smallest p with ln P[Binomial(n, p) >= errors] >= -nats. Differentiable in `nats`."""
     errors, successes, nats = _counts(errors, n, nats)
-    return _complement_rounded_down(_binomial_log_odds(successes, errors, nats))
+    return outward_probability(_binomial_log_odds(successes, errors, nats), -1)
 
 
 def _floats(*values: Any) -> list[Array]:
@@ -60,17 +60,6 @@ def _counts(errors: Any, n: Any, nats: ArrayLike) -> tuple[Array, Array, Array]:
     errors, successes, n, nats = _floats(errors, n - errors, n, nats)
     whole = (errors == jnp.floor(errors)) & (successes == jnp.floor(successes)) & (errors <= n) & (n >= 1)
     return errors, successes, jnp.where(whole, nats, jnp.nan)
-
-
-@jax.jit
-def _rounded_up(log_odds: Array) -> Array:
-    p = jax.nn.sigmoid(log_odds) * (1 + 4 * jnp.finfo(log_odds.dtype).eps)
-    return jnp.where(p > 1, 1, p)
-
-
-@jax.jit
-def _complement_rounded_down(log_odds: Array) -> Array:
-    return jax.nn.sigmoid(-log_odds) * (1 - 4 * jnp.finfo(log_odds.dtype).eps)
 
 
 def _settle(log_odds: Array, solved: Array, k: Array, m: Array, nats: Array) -> Array:
