@@ -42,6 +42,9 @@ class Column:
     def take(self, rows: np.ndarray) -> Column:
         return Column(self.name, self.kind, self.values[rows], self.missing[rows], self.levels)
 
+    def renamed(self, name: str) -> Column:
+        return Column(name, self.kind, self.values, self.missing, self.levels)
+
     def value(self, row: int) -> Any:
         """The value in a row: a Python scalar, a `datetime64`, or None if it is missing."""
         if self.missing[row]:
@@ -53,8 +56,8 @@ class Column:
     def equals(self, value: Any) -> np.ndarray:
         """Where the column holds `value`; false where it is missing."""
         if self.kind == "categorical":
-            code = self.levels.index(value) if value in self.levels else -1
-            return (self.values == code) & ~self.missing
+            matches = np.array([level_text(level) == level_text(value) for level in self.levels] + [False])
+            return matches[np.where(self.missing, -1, self.values)]
         if self.kind == "numeric" and (floor := self.floor(value)) != value:
             return np.zeros(len(self), bool)
         return (self.values == (floor if self.kind == "numeric" else value)) & ~self.missing
@@ -122,7 +125,9 @@ def from_array(name: str, values: np.ndarray, missing: np.ndarray | None = None)
             return Column(name, "numeric", reals, missing)
         case "M":
             missing = missing | np.isnat(values)
-            return Column(name, "date", np.where(missing, np.datetime64(0, "us"), values.astype("M8[us]")), missing)
+            return Column(
+                name, "date", np.where(missing, np.datetime64(0, "us"), values.astype("M8[us]")), missing
+            )
         case "m":
             return from_array(name, values / np.timedelta64(1, "s"), missing)
         case "U":
@@ -174,6 +179,13 @@ def _kind_of(name: str, cell: Any) -> Kind:
         f"column {name!r} holds {cell!r}: every cell of the X argument must be a string, a number, "
         "a boolean or a date"
     )
+
+
+def level_text(level: Any) -> str:
+    """What identifies a level. One library reads 1 where another reads 1.0, and a file holds "1"."""
+    if isinstance(level, bool):
+        return str(level).lower()
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
 def is_missing(cell: Any) -> bool:

@@ -1,0 +1,151 @@
+"""The three verbs: evaluate, scan and certify. Input is checked here, once."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from occamjax.certificate import Certificate
+from occamjax.data.sample import Sample
+from occamjax.data.schema import Schema
+from occamjax.engine.census import Tally
+from occamjax.engine.evaluation import Evaluation
+from occamjax.engine.problem import Problem
+from occamjax.engine.scanning import Scan, scan_problem
+from occamjax.engine.search import search_problem
+from occamjax.hypotheses import Conjunctions, Hypotheses
+from occamjax.hypotheses.prior import check_count
+from occamjax.kernels.tiling import Tiling
+
+MAX_WORK = 4e15
+"""A class that needs more work than this many predictions of the kernel is refused."""
+MAX_TOP = 10**5
+
+Progress = Callable[[float], None]
+
+
+def default_hypotheses() -> Hypotheses:
+    """What `certify` searches when it is given no class."""
+    return Conjunctions(2)
+
+
+def evaluate(
+    X: Any,
+    y: Any,
+    hypotheses: Hypotheses,
+    *,
+    schema: Schema | str | os.PathLike[str] | None = None,
+    labels: Iterable[Any] | None = None,
+    seed: int = 0,
+    tile: int | None = None,
+    kernel: str | None = None,
+) -> Evaluation:
+    """Count the errors of every rule of a class that fits in memory.
+
+    Args:
+        X: A NumPy or JAX array, a data frame, a mapping of columns, or a sparse matrix of bits.
+        y: One label a row, of any hashable type.
+        hypotheses: The class, such as `Conjunctions(2)`.
+        schema: Columns' kinds, thresholds or levels, declared in advance; or the path of a schema file.
+        labels: The label set, if y might not show all of it.
+        seed: Of the shuffle that pointed literals refer to. Choose it without looking at results.
+        tile: About how many counts one call to the device makes. It never changes a result.
+        kernel: "popcount" or "matmul"; by default the platform's. It never changes a result.
+    """
+    tiling = Tiling.choose(tile, kernel)
+    return Evaluation(Problem(Sample.of(X, y, schema=schema, labels=labels, seed=seed), hypotheses), tiling)
+
+
+def scan(
+    X: Any,
+    y: Any,
+    hypotheses: Hypotheses,
+    *,
+    top: int = 1,
+    census: bool | float = False,
+    schema: Schema | str | os.PathLike[str] | None = None,
+    labels: Iterable[Any] | None = None,
+    seed: int = 0,
+    tile: int | None = None,
+    kernel: str | None = None,
+    max_work: float = MAX_WORK,
+    progress: Progress | None = None,
+) -> Scan:
+    """Find the exact frontier of a class of any size, in fixed memory, or refuse at once.
+
+    Args:
+        top: Keep enough for `best` to give this many rules.
+        census: Count the rules with each number of errors and bits. A number in place of True rounds
+            code lengths up to its multiples.
+        max_work: Refuse a class that needs more work than this many predictions of the kernel.
+        progress: Called now and then with the fraction done.
+
+    The other arguments are those of `evaluate`.
+    """
+    top, tiling = check_count("top", top, 1, MAX_TOP), Tiling.choose(tile, kernel)
+    step = None if isinstance(census, bool) else _positive("census", census)
+    problem = Problem(Sample.of(X, y, schema=schema, labels=labels, seed=seed), hypotheses)
+    return scan_problem(
+        problem,
+        tiling,
+        top=top,
+        tally=Tally(problem.sample.rows, step) if census else None,
+        max_work=_positive("max_work", max_work, infinite=True),
+        report=_reporter(progress),
+    )
+
+
+def certify(
+    X: Any,
+    y: Any,
+    hypotheses: Hypotheses | None = None,
+    *,
+    delta: float = 0.05,
+    method: str = "binomial",
+    seed: int = 0,
+    effort: float = 1.0,
+    schema: Schema | str | os.PathLike[str] | None = None,
+    labels: Iterable[Any] | None = None,
+    tile: int | None = None,
+    kernel: str | None = None,
+    max_work: float = MAX_WORK,
+    progress: Progress | None = None,
+) -> Certificate:
+    """Find the rule with the lowest bound on its true error rate, with no rows held out.
+
+    Args:
+        hypotheses: By default a fixed union of conjunctions and trees of any depth.
+        delta: The probability, over the sample, that the bound is false.
+        method: The inequality; see `upper_bound`.
+        effort: Scales the work spent on a class that is too large to search exactly. Work is counted, not
+            timed, so a result can be reproduced. More effort never needs paying for.
+
+    The other arguments are those of `scan`.
+    """
+    tiling, effort = Tiling.choose(tile, kernel), _positive("effort", effort)
+    sample = Sample.of(X, y, schema=schema, labels=labels, seed=seed)
+    problem = Problem(sample, default_hypotheses() if hypotheses is None else hypotheses)
+    return search_problem(
+        problem,
+        problem.confidence(delta, method),
+        tiling,
+        effort=effort,
+        max_work=_positive("max_work", max_work, infinite=True),
+        report=_reporter(progress),
+    )
+
+
+def _positive(name: str, value: Any, *, infinite: bool = False) -> float:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not float(value) > 0 or (math.isinf(value) and not infinite):
+        raise ValueError(f"{name} must be a number above 0; got {value!r}")
+    return float(value)
+
+
+def _reporter(progress: Progress | None) -> Progress:
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of the fraction done; got {progress!r}")
+    return progress or (lambda done: None)

@@ -1,0 +1,103 @@
+"""The literals of one column, each a range of bins, so that one histogram counts them all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import Column, level_text
+from occamjax.data.sample import Sample
+
+TRUE, FALSE, AT_MOST, EQUALS, MISSING = range(5)
+OPERATORS = ("true", "false", "<=", "==", "missing")
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Literal `i` holds on the rows with `low[i] <= bins <= high[i]`. The last bin holds missing values.
+
+    Pointed literals come in the order of their pointers, one for each value, named by the first row of the
+    shuffle that holds it. Declared literals come in the schema's order.
+    """
+
+    bins: np.ndarray
+    bin_count: int
+    low: np.ndarray
+    high: np.ndarray
+    operator: np.ndarray
+    pointer: np.ndarray
+    """From 1 up; 0 for a declared literal."""
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def label_counts(self, codes: np.ndarray, labels: int) -> np.ndarray:
+        """For each label and literal, the rows with that label on which the literal holds."""
+        cells = codes.astype(np.intp) * (self.bin_count + 1) + self.bins + 1
+        below = np.bincount(cells, minlength=labels * (self.bin_count + 1)).reshape(labels, -1).cumsum(1)
+        return below[:, self.high + 1] - below[:, self.low]
+
+
+def cut(sample: Sample, position: int) -> Cuts:
+    column, declared = sample.table.column(position), sample.layout.columns[position].values
+    if column.kind == "boolean":
+        tests = [(1, TRUE), (0, FALSE)] if column.missing.any() else [(1, TRUE)]
+        where, operators = np.array(tests).T
+        return _declared(column, column.values, 2, where, where, operators)
+    if declared is None:
+        return _pointed(column, sample.order)
+    each = np.arange(len(declared))
+    if column.kind == "categorical":
+        return _declared(
+            column, _level_bins(column, declared), len(each) + 1, each, each, np.full_like(each, EQUALS)
+        )
+    bins = _threshold_bins(column, declared)
+    return _declared(column, bins, len(each) + 1, np.zeros_like(each), each, np.full_like(each, AT_MOST))
+
+
+def _declared(
+    column: Column, bins: np.ndarray, used: int, low: np.ndarray, high: np.ndarray, operator: np.ndarray
+) -> Cuts:
+    if column.missing.any():
+        low, high, operator = np.append(low, used), np.append(high, used), np.append(operator, MISSING)
+    bins = np.where(column.missing, used, bins).astype(np.min_scalar_type(used))
+    return Cuts(bins, used + 1, low, high, operator, np.zeros_like(low))
+
+
+def _level_bins(column: Column, levels: tuple[Any, ...]) -> np.ndarray:
+    positions = {level_text(level): position for position, level in enumerate(levels)}
+    found = np.array([positions.get(level_text(level), len(levels)) for level in column.levels] + [0])
+    bins = found[np.where(column.missing, -1, column.values)]
+    if (column.missing | (bins == len(levels))).all() and not column.missing.all():
+        raise ValueError(
+            f"column {column.name!r} holds none of its declared levels, such as {levels[0]!r}, but values "
+            f"such as {column.value(int(column.missing.argmin()))!r}; mend the schema"
+        )
+    return bins
+
+
+def _threshold_bins(column: Column, thresholds: tuple[Any, ...]) -> np.ndarray:
+    """How many thresholds lie below each value."""
+    floors = [column.floor(threshold) for threshold in thresholds]
+    if column.values.dtype.kind in "iu":  # compared as Python numbers, since a threshold may not fit the type
+        return np.searchsorted(np.array(floors, object), column.values.astype(object))
+    return np.searchsorted(np.array(floors, column.values.dtype), column.values)
+
+
+def _pointed(column: Column, order: np.ndarray) -> Cuts:
+    rows = len(column)
+    present = np.flatnonzero(~column.missing) if column.missing.any() else slice(None)
+    values, inverse = np.unique(column.values[present], return_inverse=True)
+    bins = np.full(rows, len(values), np.min_scalar_type(len(values)))
+    bins[present] = inverse
+    shuffled = bins[order]
+    earliest = np.full(len(values) + 1, rows)
+    np.minimum.at(earliest, shuffled, np.arange(rows))
+    is_earliest = np.zeros(rows + 1, bool)
+    is_earliest[earliest] = True
+    places = np.flatnonzero(is_earliest[:rows])
+    high = shuffled[places].astype(np.intp)
+    operator = np.where(high == len(values), MISSING, EQUALS if column.kind == "categorical" else AT_MOST)
+    return Cuts(bins, len(values) + 1, np.where(operator == AT_MOST, 0, high), high, operator, places + 1)

@@ -1,0 +1,70 @@
+"""Values in and out of JSON. What comes in is untrusted, so every field's type is checked."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import moment
+
+
+def field(document: Any, key: str, *types: type) -> Any:
+    """`document[key]`, which must have one of `types` exactly: true is no integer here."""
+    if not isinstance(document, dict) or key not in document:
+        raise ValueError(f"the field {key!r} is missing from {reprlib.repr(document)}")
+    if types and type(document[key]) not in types:
+        expected = " or ".join(kind.__name__ for kind in types)
+        raise ValueError(f"the field {key!r} must be {expected}; got {reprlib.repr(document[key])}")
+    return document[key]
+
+
+def whole_field(document: Any, key: str, least: int, most: int) -> int:
+    value = field(document, key, int)
+    if not least <= value <= most:
+        raise ValueError(f"the field {key!r} must be from {least} to {most}; got {reprlib.repr(value)}")
+    return value
+
+
+def to_json(value: Any) -> Any:
+    """A label, level or threshold. What JSON lacks is written as an object that names its type."""
+    match value:
+        case float() if math.isinf(value):
+            return {"float": repr(value)}
+        case None | str() | int() | float():
+            return value
+        case np.datetime64():
+            return {"time": str(value)}
+        case datetime.datetime():
+            return {"datetime": value.isoformat()}
+        case datetime.date():
+            return {"date": value.isoformat()}
+        case bytes():
+            return {"bytes": value.hex()}
+        case tuple():
+            return [to_json(item) for item in value]
+    raise TypeError(f"cannot store {value!r} as JSON; use text, numbers, booleans or dates as labels")
+
+
+def from_json(document: Any) -> Any:
+    match document:
+        case float() if not math.isfinite(document):
+            pass
+        case None | str() | int() | float():
+            return document
+        case {"float": "inf" | "-inf" as text}:
+            return float(text)
+        case {"time": str(text)} if text.lstrip("-")[:1].isdigit() and not np.isnat(moment(text)):
+            return np.datetime64(text)
+        case {"datetime": str(text)}:
+            return datetime.datetime.fromisoformat(text)
+        case {"date": str(text)}:
+            return datetime.date.fromisoformat(text)
+        case {"bytes": str(text)}:
+            return bytes.fromhex(text)
+        case list():
+            return tuple(map(from_json, document))
+    raise ValueError(f"{reprlib.repr(document)} is not a label, a level or a threshold")

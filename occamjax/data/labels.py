@@ -1,0 +1,87 @@
+"""A user's y, as a label set and one code a row."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import is_missing, plain
+from occamjax.data.frames import series_values
+from occamjax.data.table import listing
+
+MAX_LABELS = 256
+_MOST_FRACTIONAL_LABELS = 16
+
+
+def encode_labels(y: Any, labels: Iterable[Any] | None = None) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """Each row's position in the label set, and that set: `labels`, or else y's own values in order."""
+    present, codes = _distinct(_values(y))
+    for code, label in enumerate(present):
+        if is_missing(label):
+            raise ValueError(
+                f"y is missing in row {int((codes == code).argmax())} (counting from 0); "
+                "drop the rows that have no label"
+            )
+    if labels is None:
+        _refuse_continuous(present)
+        labels = (False, True) if present and all(isinstance(v, bool) for v in present) else _sorted(present)
+    chosen = tuple(map(plain, labels))
+    positions = {label: code for code, label in enumerate(chosen)}
+    if len(positions) != len(chosen) or len(chosen) > MAX_LABELS:
+        raise ValueError(f"labels must be at most {MAX_LABELS} different values; got {listing(chosen)}")
+    if unknown := [label for label in present if label not in positions]:
+        raise ValueError(f"y holds {listing(unknown)}, but the labels are {listing(chosen)}")
+    return np.array([positions[label] for label in present], np.uint8)[codes], chosen
+
+
+def label_array(labels: Sequence[Any]) -> np.ndarray:
+    """The labels as an array that holds each of them unchanged."""
+    if len(set(map(type, labels))) == 1 and isinstance(labels[0], str | int | float | np.generic):
+        array = np.array(labels)
+        if list(map(plain, array)) == list(labels):
+            return array
+    return np.fromiter(labels, object, len(labels))
+
+
+def _values(y: Any) -> np.ndarray:
+    if (values := series_values(y)) is not None:
+        return values
+    if isinstance(y, list | tuple) and not any(isinstance(v, list | np.ndarray) for v in y):
+        return np.fromiter(y, object, len(y))
+    values = np.where(y.mask, None, y.data.astype(object)) if hasattr(y, "mask") else np.asarray(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"y must hold one label a row; got {type(y).__name__} with shape {values.shape}")
+    return values
+
+
+def _distinct(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    if values.dtype != object:
+        present = np.unique(values)
+        return list(map(plain, present)), np.searchsorted(present, values)
+    seen: dict[Any, int] = {}
+    try:
+        codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.intp)
+    except TypeError as error:
+        raise TypeError(f"y must hold hashable labels, such as numbers or text: {error}") from None
+    return list(map(plain, seen)), codes
+
+
+def _sorted(labels: list[Any]) -> list[Any]:
+    try:
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=lambda label: (type(label).__name__, repr(label)))
+
+
+def _refuse_continuous(present: list[Any]) -> None:
+    fractional = sum(isinstance(label, numbers.Real) and label % 1 != 0 for label in present)
+    if len(present) > MAX_LABELS or fractional > _MOST_FRACTIONAL_LABELS:
+        raise ValueError(
+            f"y looks continuous, not like labels: it has {len(present):,} different values, such as "
+            f"{listing(present[:3])}. Cut it into at most {MAX_LABELS} classes"
+        )

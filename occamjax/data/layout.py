@@ -1,0 +1,81 @@
+"""All that a code may know of the data: the columns and their kinds, the labels, the number of rows."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from occamjax.data.documents import field, from_json, to_json, whole_field
+from occamjax.data.labels import MAX_LABELS
+from occamjax.data.schema import Declaration
+from occamjax.data.table import MAX_COLUMNS, MAX_ROWS, Table, listing
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A prior that is a function of the layout alone was fixed before the sample was seen."""
+
+    names: tuple[str, ...]
+    columns: tuple[Declaration, ...]
+    labels: tuple[Any, ...]
+    rows: int
+    named: bool
+
+    @property
+    def label_count(self) -> int:
+        """The labels that a code pays for. A sample with one label is not proof that there is no second."""
+        return max(2, len(self.labels))
+
+    def is_pointed(self, position: int) -> bool:
+        column = self.columns[position]
+        return column.values is None and column.kind != "boolean"
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def match(self, table: Table) -> Table:
+        """`table`, ready for a rule made on this layout: by name if both have names, else by position."""
+        if self.named and table.named:
+            return table
+        if table.named and set(table.names) >= set(self.names):
+            return table
+        if len(table.names) != len(self.names):
+            raise ValueError(f"X has {len(table.names)} columns, but the rule was made on {len(self.names)}")
+        if table.named:
+            return Table([table.column(j) for j in range(len(self.names))], table.rows, named=False)
+        return table
+
+    def to_json(self) -> dict[str, Any]:
+        columns = zip(self.names, self.columns, strict=True)
+        return {
+            "rows": self.rows,
+            "labels": to_json(self.labels),
+            "named": self.named,
+            "columns": [{"name": name, **column.to_json()} for name, column in columns],
+        }
+
+    @classmethod
+    def from_json(cls, document: Any) -> Layout:
+        entries = field(document, "columns", list)
+        labels = from_json(field(document, "labels", list))
+        if len(entries) > MAX_COLUMNS or not 0 < len(labels) <= MAX_LABELS:
+            raise ValueError(f"the limits are {MAX_COLUMNS:,} columns and 1 to {MAX_LABELS} labels")
+        names = tuple(field(entry, "name", str) for entry in entries)
+        if len(set(names)) < len(names) or len(set(labels)) < len(labels):
+            raise ValueError("a column or a label is listed twice")
+        columns = tuple(map(Declaration.from_json, names, entries))
+        return cls(
+            names, columns, labels, whole_field(document, "rows", 1, MAX_ROWS), field(document, "named", bool)
+        )
+
+
+def position_of(column: Any, positions: dict[str, int], argument: str) -> int:
+    """Where the column that a user gave by name or by position is."""
+    if str(column) in positions:
+        return positions[str(column)]
+    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(positions):
+        return int(column)
+    raise ValueError(f"{argument} names the column {column!r}, but X has {listing(list(positions))}")

@@ -1,0 +1,100 @@
+"""A labelled table, checked and ready to be counted."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import KINDS, Column, level_text
+from occamjax.data.labels import encode_labels
+from occamjax.data.layout import Layout, position_of
+from occamjax.data.schema import Declaration, read_schema
+from occamjax.data.table import BitTable, Table, as_table
+
+_UNDECLARED = {kind: Declaration(kind) for kind in KINDS}
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    table: Table
+    codes: np.ndarray
+    """Each row's label, as a position in `layout.labels`."""
+    layout: Layout
+    seed: int
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, *, schema: Any = None, labels: Iterable[Any] | None = None, seed: int = 0
+    ) -> Sample:
+        """Check the user's arguments. X may be None, for hypotheses that read no column."""
+        if isinstance(seed, bool) or not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**64:
+            raise ValueError(f"seed must be a whole number from 0 to 2^64 - 1; got {seed!r}")
+        codes, label_set = encode_labels(y, labels)
+        table = as_table(X, len(codes))
+        if table.rows != len(codes):
+            raise ValueError(f"X has {table.rows} rows but y has {len(codes)} labels; give one label a row")
+        if not table.rows:
+            raise ValueError("X and y have no rows; give at least one")
+        columns = [_UNDECLARED[kind] for kind in table.kinds]
+        for name, declared in read_schema(schema).items():
+            columns[position_of(name, table.positions, "the schema")] = declared
+        if any(column.kind != kind for column, kind in zip(columns, table.kinds, strict=True)):
+            retyped = [table.column(j).as_kind(column.kind) for j, column in enumerate(columns)]
+            table = Table(retyped, named=table.named)
+        return cls(
+            table, codes, Layout(table.names, tuple(columns), label_set, table.rows, table.named), int(seed)
+        )
+
+    @property
+    def rows(self) -> int:
+        return self.layout.rows
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The shuffle: pointer `i` names the row `order[i - 1]`.
+
+        Stored certificates rely on it, and NumPy freezes the streams of `RandomState` and `PCG64` but
+        not those of `Generator`.
+        """
+        return np.random.RandomState(np.random.PCG64(self.seed)).permutation(self.rows)
+
+    @cached_property
+    def label_counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=self.layout.label_count)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the labels' codes and the values, the same whichever library held them."""
+        digest = hashlib.sha256(json.dumps([self.rows, self.layout.names, self.table.kinds]).encode())
+        digest.update(self.codes.tobytes())
+        if isinstance(self.table, BitTable):
+            octets = self.table.words.view(np.uint8)[:, : -(-self.rows // 8)]
+            digest.update(np.hstack([octets, np.zeros_like(octets)]).data)
+        else:
+            for position in range(len(self.layout.names)):
+                for part in _canonical(self.table.column(position)):
+                    digest.update(part)
+        return digest.hexdigest()
+
+
+def _canonical(column: Column) -> list[Any]:
+    """A column's values and then its missing marks, as bytes."""
+    missing = np.packbits(column.missing, bitorder="little").data
+    if column.kind == "boolean":
+        return [np.packbits(column.values & ~column.missing, bitorder="little").data, missing]
+    values = np.ascontiguousarray(column.values)
+    if column.kind != "categorical":
+        values = values.view(np.int64)
+        return [(np.where(column.missing, 0, values) if column.missing.any() else values).data, missing]
+    used = np.unique(values[~column.missing])
+    texts = [level_text(column.levels[code]) for code in used]
+    ranks = np.zeros(len(column.levels) + 1, "<i8")
+    ranks[used] = np.argsort(sorted(range(len(texts)), key=texts.__getitem__))
+    return [json.dumps(sorted(texts)).encode(), ranks[np.where(column.missing, -1, values)].data, missing]

@@ -1,0 +1,135 @@
+"""What a user declares about columns before seeing the data."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import os
+import reprlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from occamjax import storage
+from occamjax.data.column import KINDS, Kind, is_missing, level_text, moment, plain
+from occamjax.data.documents import field, from_json, to_json
+
+VERSION = 1
+MAX_DECLARED = 2**16
+_DEFAULT_STEPS = 100
+
+Schema = Mapping[str | int, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A column's kind and, unless its literals are pointed, its thresholds (ascending) or its levels."""
+
+    kind: Kind
+    values: tuple[Any, ...] | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.values is None:
+            return {"kind": self.kind}
+        return {
+            "kind": self.kind,
+            "levels" if self.kind == "categorical" else "thresholds": to_json(self.values),
+        }
+
+    @classmethod
+    def from_json(cls, name: str, document: dict[str, Any]) -> Declaration:
+        field(document, "kind", str)
+        return declaration(name, {key: from_json(value) for key, value in document.items() if key != "name"})
+
+
+def read_schema(schema: Schema | str | os.PathLike[str] | None) -> dict[str | int, Declaration]:
+    """The declarations in a mapping, or in a TOML or JSON schema file."""
+    if isinstance(schema, str | os.PathLike):
+        path, document = schema, storage.read_document(schema, "schema", toml=Path(schema).suffix != ".json")
+        if (version := document.pop("version", VERSION)) != VERSION:
+            raise ValueError(f"schema {path} has version {version!r}; this occamjax reads version {VERSION}")
+        if set(document) != {"columns"}:
+            raise ValueError(
+                f"schema {path} must hold 'version' and 'columns' alone; it has {sorted(document)}"
+            )
+        schema = field(document, "columns", dict)
+    if schema is not None and not isinstance(schema, Mapping):
+        raise TypeError(f"schema must be a mapping from columns to declarations, or a path; got {schema!r}")
+    return {name: declaration(name, entry) for name, entry in (schema or {}).items()}
+
+
+def declaration(name: str | int, entry: Any) -> Declaration:
+    """One entry of a schema: `kind` alone, or one of `thresholds`, `levels` and `range` (with `steps`)."""
+    if isinstance(entry, Declaration):
+        return entry
+    try:
+        match dict(entry) if isinstance(entry, Mapping) else None:
+            case {"levels": levels, **rest} if set(rest) <= {"kind"}:
+                declared = Declaration("categorical", _levels(_values(levels)))
+            case {"thresholds": thresholds, **rest} if set(rest) <= {"kind"}:
+                declared = _thresholds(_values(thresholds))
+            case {"range": ends, **rest} if set(rest) <= {"kind", "steps"}:
+                declared = _range(_values(ends), rest.get("steps", _DEFAULT_STEPS))
+            case {"kind": kind, **rest} if kind in KINDS and not rest:
+                declared = Declaration(kind)
+            case _:
+                raise ValueError(
+                    f"give 'thresholds', 'levels', 'range' (with 'steps') or a 'kind' ({', '.join(KINDS)}); "
+                    f"got {reprlib.repr(entry)}"
+                )
+        if entry.get("kind", declared.kind) != declared.kind:
+            raise ValueError(f"its values are {declared.kind}, but its kind is {entry['kind']!r}")
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"schema of column {name!r}: {error}") from None
+    return declared
+
+
+def _values(values: Any) -> list[Any]:
+    if (
+        isinstance(values, str | Mapping)
+        or not hasattr(values, "__len__")
+        or not 0 < len(values) <= MAX_DECLARED
+    ):
+        raise ValueError(f"expected a list of 1 to {MAX_DECLARED} values; got {reprlib.repr(values)}")
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=repr)
+    listed = [plain(value) for value in (np.asarray(values) if hasattr(values, "dtype") else values)]
+    if any(map(is_missing, listed)):
+        raise ValueError("a declared value cannot be missing; 'is missing' is a literal of every column")
+    return listed
+
+
+def _levels(levels: Sequence[Any]) -> tuple[Any, ...]:
+    if not all(isinstance(level, str | int | float) for level in levels):
+        raise ValueError(f"levels must be text, numbers or booleans; got {reprlib.repr(levels)}")
+    return tuple({level_text(level): level for level in levels}.values())
+
+
+def _thresholds(values: Sequence[Any]) -> Declaration:
+    if all(type(value) in (int, float) for value in values):
+        if any(isinstance(value, int) and abs(value) >= 2**64 for value in values):
+            raise ValueError("a whole threshold must fit 64 bits")
+        return Declaration("numeric", tuple(sorted(set(values))))
+    if all(isinstance(value, str | datetime.date | np.datetime64) for value in values):
+        moments = np.unique([moment(value) for value in values])
+        if not np.isnat(moments).any():
+            return Declaration("date", tuple(moments))
+    raise ValueError(f"thresholds must be all numbers or all dates; got {reprlib.repr(values)}")
+
+
+def _range(ends: Sequence[Any], steps: Any) -> Declaration:
+    """The thresholds that cut a range into `steps` equal parts, its ends included."""
+    checked = _thresholds(ends)
+    if len(ends) != 2 or checked.values is None or len(checked.values) != 2:
+        raise ValueError(f"a range is two different values, [low, high]; got {reprlib.repr(ends)}")
+    if type(steps) is not int or not 0 < steps < MAX_DECLARED:
+        raise ValueError(f"steps must be a whole number from 1 to {MAX_DECLARED - 1}; got {steps!r}")
+    low, high = checked.values
+    if checked.kind == "date":
+        return _thresholds([low + (high - low) * (step / steps) for step in range(steps + 1)])
+    if not math.isfinite(high - low):
+        raise ValueError(f"a range must be finite; got {list(ends)}")
+    return _thresholds([low + (high - low) * step / steps for step in range(steps + 1)])

@@ -1,0 +1,167 @@
+"""A user's X, whatever its type, as named columns."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import Column, Kind, from_array, from_objects
+from occamjax.data.frames import frame_columns, series_column
+from occamjax.kernels.packing import pack_columns, unpack, word_count
+
+MAX_ROWS = 2**30  # a difference of two counts fits int32
+MAX_COLUMNS = 2**18
+
+
+class Table:
+    """A snapshot of the data: later changes to the user's array do not reach it.
+
+    `named` is false for an array, whose columns are called x0, x1, ... and are matched by position.
+    """
+
+    def __init__(self, columns: Sequence[Column], rows: int | None = None, *, named: bool = True) -> None:
+        self._columns = list(columns)
+        self.names = tuple(column.name for column in columns)
+        self.kinds: tuple[Kind, ...] = tuple(column.kind for column in columns)
+        self.rows = len(columns[0]) if rows is None else rows
+        self.named = named
+        if len(set(self.names)) < len(self.names):
+            raise ValueError(
+                f"X has two columns named {Counter(self.names).most_common(1)[0][0]!r}; rename one"
+            )
+        for column in columns:
+            if len(column) != self.rows:
+                raise ValueError(f"column {column.name!r} has {len(column)} rows, but X has {self.rows}")
+
+    def column(self, position: int) -> Column:
+        return self._columns[position]
+
+    def find(self, name: str, position: int) -> Column:
+        """The column that was `name`, at `position`, in the table that a rule was made on."""
+        if not self.named and position < len(self.names):
+            return self.column(position)
+        if not self.named or name not in self.positions:
+            raise ValueError(f"X has no column {name!r}; its columns are {listing(self.names)}")
+        return self.column(self.positions[name])
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+
+class BitTable(Table):
+    """A boolean matrix, held packed: `words[j]` is column j."""
+
+    def __init__(self, words: np.ndarray, rows: int) -> None:
+        super().__init__([], rows, named=False)
+        self.words = words
+        self.names = tuple(default_names(len(words)))
+        self.kinds = ("boolean",) * len(words)
+
+    def column(self, position: int) -> Column:
+        truths = unpack(self.words[position], self.rows)
+        return Column(self.names[position], "boolean", truths, np.zeros(self.rows, bool))
+
+
+def as_table(X: Any, rows: int | None = None) -> Table:
+    """A NumPy or JAX array, a list of rows, a data frame, a mapping of columns or a sparse bit matrix.
+
+    Given `rows`, X may be None: a table without columns, for hypotheses that read none.
+    """
+    if X is None and rows is not None:
+        return Table([], rows, named=False)
+    if isinstance(X, Table):
+        return X
+    if (columns := frame_columns(X)) is not None:
+        _check_shape(len(columns[0]) if columns else 0, len(columns))
+        return Table(columns, None if columns else len(X))
+    if isinstance(X, Mapping) and X:
+        return Table([_named_column(str(name), values) for name, values in X.items()])
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return as_table({name: X[name] for name in X.dtype.names})
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+        return _sparse_table(X)
+    return _matrix_table(X)
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def listing(values: Sequence[Any], most: int = 8) -> str:
+    """The first few of `values`, for a message."""
+    more = f" and {len(values) - most} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + more
+
+
+def _check_shape(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {rows:,} rows and {columns:,} columns; the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}"
+        )
+
+
+def _named_column(name: str, values: Any) -> Column:
+    if (column := series_column(values)) is not None:
+        return column.renamed(name)
+    if isinstance(values, list | tuple):
+        return from_objects(name, values)
+    if np.ndim(values) != 1:
+        raise ValueError(f"column {name!r} must be one-dimensional; got shape {np.shape(values)}")
+    return _array_column(name, np.asanyarray(values))
+
+
+def _array_column(name: str, values: np.ndarray) -> Column:
+    missing = np.ma.getmaskarray(values).copy() if hasattr(values, "mask") else None
+    return from_array(name, np.asarray(values), missing)
+
+
+def _matrix_table(X: Any) -> Table:
+    # NumPy would turn a list's numbers into text if any cell were text.
+    matrix = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asanyarray(X)
+    if matrix.ndim == 0:
+        raise TypeError(f"X must be an array or a data frame; got {type(X).__name__}")
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns); got {matrix.shape}. For one column, use X.reshape(-1, 1)"
+        )
+    _check_shape(*matrix.shape)
+    if not hasattr(matrix, "mask"):
+        matrix = np.asarray(matrix)
+        if matrix.dtype == bool:
+            return BitTable(pack_columns(matrix), len(matrix))
+    names = default_names(matrix.shape[1])
+    columns = [_array_column(name, values) for name, values in zip(names, _transposed(matrix), strict=True)]
+    return Table(columns, len(matrix), named=False)
+
+
+def _transposed(matrix: np.ndarray) -> np.ndarray:
+    """`matrix.T` with contiguous rows, copied in blocks that stay in cache."""
+    if not matrix.flags.c_contiguous or hasattr(matrix, "mask"):
+        return matrix.T
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    step = max(64, 2**14 // max(1, matrix.shape[1]))
+    for start in range(0, len(matrix), step):
+        result[:, start : start + step] = matrix[start : start + step].T
+    return result
+
+
+def _sparse_table(X: Any) -> Table:
+    if X.ndim != 2:
+        raise ValueError(f"X must have shape (rows, columns); got {X.shape}")
+    _check_shape(*X.shape)
+    cells = X.tocoo(copy=True)
+    cells.sum_duplicates()
+    cells.eliminate_zeros()
+    if (other := cells.data[cells.data != 1]).size:
+        raise ValueError(
+            f"a sparse X must hold only bits, but it holds {other[0]}; pass X != 0, or X.toarray()"
+        )
+    words = np.zeros((X.shape[1], word_count(X.shape[0])), np.uint32)
+    np.bitwise_or.at(words, (cells.col, cells.row >> 5), np.uint32(1) << (cells.row & 31).astype(np.uint32))
+    return BitTable(words, X.shape[0])

@@ -1,0 +1,112 @@
+"""A class bound to a sample, as one list of rules even when the class is a union."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from occamjax.bounds import check_confidence
+from occamjax.certificate import Certificate, ClassBest
+from occamjax.data.sample import Sample
+from occamjax.hypotheses.frontier import Entry
+from occamjax.hypotheses.goal import Confidence
+from occamjax.hypotheses.prior import add_up, bits_of
+from occamjax.hypotheses.protocol import Hypotheses, Key, Space
+from occamjax.rules import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """One class of a union, or the only class."""
+
+    number: int
+    hypotheses: Hypotheses
+    surcharge: float
+    """The bits that name the class."""
+    space: Space
+
+    def lift(self, entry: Entry) -> Entry:
+        """One of its rules as a rule of the whole problem, whose keys begin with the branch."""
+        return entry._replace(bits=float(add_up(entry.bits, self.surcharge)), key=(self.number, *entry.key))
+
+    def refuse_above(self, amount: int, limit: float, doing: str, mend: str) -> None:
+        if amount > limit:
+            raise ValueError(
+                f"{self.hypotheses} has {show_count(self.space.size)} rules on this sample, too many to "
+                f"{doing}. To shrink it, {self.hypotheses.shrink}; or {mend}"
+            )
+
+
+class Problem:
+    def __init__(self, sample: Sample, hypotheses: Any) -> None:
+        if not isinstance(hypotheses, Hypotheses):
+            raise TypeError(
+                f"hypotheses must be a class such as Conjunctions(2); got {reprlib.repr(hypotheses)}"
+            )
+        self.sample, self.hypotheses = sample, hypotheses
+        self.branches = [
+            Branch(number, leaf, bits_of(weight), leaf.bind(sample))
+            for number, (weight, leaf) in enumerate(hypotheses.branches())
+        ]
+
+    def confidence(self, delta: float, method: str) -> Confidence:
+        check_confidence(delta, method)
+        return Confidence(self.sample.rows, float(delta), method)
+
+    def rule(self, key: Key) -> Rule:
+        return self.branches[key[0]].space.rule(key[1:])
+
+    def certify(self, candidates: Sequence[Entry], confidence: Confidence, *, optimal: bool) -> Certificate:
+        """The certificate of the best of `candidates`, which include the best of each branch."""
+        if not candidates:
+            raise ValueError(
+                f"{self.hypotheses} has no rule on this sample; allow size 0, the constant rules"
+            )
+        ranked = confidence.rank(candidates)
+        best = {entry.key[0]: (bound, entry.errors, entry.bits) for bound, entry in reversed(ranked)}
+        classes = tuple(
+            ClassBest(str(self.branches[number].hypotheses), *best[number]) for number in sorted(best)
+        )
+        return self.certificate(*ranked[0], confidence, optimal, classes if len(self.branches) > 1 else ())
+
+    def certificate(
+        self,
+        bound: float,
+        entry: Entry,
+        confidence: Confidence,
+        optimal: bool,
+        classes: tuple[ClassBest, ...] = (),
+    ) -> Certificate:
+        sample, rule = self.sample, self.rule(entry.key)
+        codes = {label: code for code, label in enumerate(sample.layout.labels)}
+        # One pass in NumPy, so that no fault in a kernel, a compiler or a device becomes a false bound.
+        if (recount := int((rule.decide(sample.table, codes) != sample.codes).sum())) != entry.errors:
+            raise RuntimeError(
+                f"the search counted {entry.errors} errors, but this rule makes {recount}: {rule}"
+            )
+        return Certificate(
+            rule=rule,
+            bound=bound,
+            errors=entry.errors,
+            n=sample.rows - entry.pointed,
+            bits=entry.bits,
+            delta=confidence.delta,
+            method=confidence.method,
+            optimal=optimal,
+            hypotheses=self.hypotheses,
+            seed=sample.seed,
+            fingerprint=sample.fingerprint,
+            layout=sample.layout,
+            branch=entry.key[0],
+            classes=classes,
+        )
+
+
+def show_count(count: int) -> str:
+    if count < 10**15:
+        return f"{count:,}"
+    exponent, mantissa = divmod(math.log10(count), 1)
+    return f"about {10**mantissa:.1f}e{exponent:.0f}"

@@ -1,0 +1,45 @@
+"""Finding the one rule with the lowest bound: exactly where that is affordable, else within a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from occamjax.certificate import Certificate
+from occamjax.engine.problem import Branch, Problem
+from occamjax.hypotheses.goal import Confidence, Goal
+from occamjax.kernels.tiling import Tiling
+
+BUDGET = 2**42
+"""The work, in the unit of `Space.work`, that effort 1 gives the inexact search of one class."""
+_EXACT = 4  # a proof is worth this many budgets
+
+
+def search_problem(
+    problem: Problem,
+    confidence: Confidence,
+    tiling: Tiling,
+    *,
+    effort: float,
+    max_work: float,
+    report: Callable[[float], None],
+) -> Certificate:
+    for branch in problem.branches:
+        if not branch.space.explores:
+            branch.refuse_above(branch.space.work, max_work, "search in reasonable time", "raise max_work")
+    candidates, proven = [], True
+    for branch in problem.branches:
+
+        def report_branch(done: float, branch: Branch = branch) -> None:
+            report((branch.number + min(done, 1.0)) / len(problem.branches))
+
+        goal = Goal(confidence, branch.surcharge, effort * BUDGET, report_branch)
+        if branch.space.explores and branch.space.work > min(_EXACT * goal.budget, max_work):
+            proven &= branch.space.explore(goal, tiling)
+        else:
+            jobs = branch.space.contenders(goal, tiling)
+            for job in range(jobs.count):
+                goal.add(jobs.run(job))
+                report_branch((job + 1) / jobs.count)
+        report_branch(1.0)
+        candidates += map(branch.lift, goal.front.entries)
+    return problem.certify(candidates, confidence, optimal=proven)

@@ -1,0 +1,88 @@
+"""The search for one rule: the one with the lowest bound."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamjax.bounds import bits_ceiling, upper_bound
+from occamjax.hypotheses.frontier import Entry, Front
+from occamjax.hypotheses.prior import add_up
+from occamjax.hypotheses.protocol import Tile
+
+_FEW = 2**10
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """Turns counts on a sample of `rows` into bounds."""
+
+    rows: int
+    delta: float
+    method: str
+
+    def bounds(self, errors: Any, bits: Any, pointed: Any) -> np.ndarray:
+        """A rule that points at every row, or errs more often than it has free rows, gets 1."""
+        free = self.rows - np.asarray(pointed)
+        n = np.maximum(free, 1)
+        errors = np.where(free < 1, n, np.minimum(errors, n))
+        return np.asarray(upper_bound(errors, n, bits=bits, delta=self.delta, method=self.method))
+
+    def rank(self, entries: Sequence[Entry]) -> list[tuple[float, Entry]]:
+        """Best first: by bound, then errors, then bits, then pointed rows, then key."""
+        errors, bits, pointed, _ = zip(*entries, strict=True)
+        bounds = self.bounds(np.array(errors), np.array(bits), np.array(pointed))
+        return sorted(zip(bounds.tolist(), entries, strict=True))
+
+
+class Goal:
+    """A `Screen` that also refuses every rule whose bound would be above the best so far.
+
+    `surcharge` is what the class itself costs in a union; rules are offered without it. `budget` is the
+    work that an inexact search may do, in the unit of `Space.work`.
+    """
+
+    def __init__(
+        self, confidence: Confidence, surcharge: float, budget: float, report: Callable[[float], None]
+    ) -> None:
+        self.confidence, self.surcharge, self.budget, self.report = confidence, surcharge, budget, report
+        self.front = Front()
+        self._ranked: list[Entry] = []
+        self._best: tuple[float, Entry] | None = None
+
+    def add(self, tile: Tile) -> None:
+        self.front.add(tile)
+
+    @property
+    def best(self) -> tuple[float, Entry]:
+        """The lowest bound so far, and its rule. Something must have been offered."""
+        if self._best is None or self._ranked != self.front.entries:
+            self._ranked = self.front.entries
+            charged = {
+                entry._replace(bits=float(add_up(entry.bits, self.surcharge))): entry
+                for entry in self._ranked
+            }
+            bound, winner = self.confidence.rank(list(charged))[0]
+            self._best = bound, charged[winner]
+        return self._best
+
+    def affordable(self, errors: np.ndarray) -> np.ndarray:
+        """Bits past which a rule with so many errors is certain to lose. Never too low."""
+        if not self.front.entries:
+            return np.full(np.shape(errors), np.inf)
+        rows, delta, method = self.confidence.rows, self.confidence.delta, self.confidence.method
+        return bits_ceiling(self.best[0], errors, rows, delta=delta, method=method) - self.surcharge + 1e-6
+
+    def admits(self, errors: np.ndarray, bits: np.ndarray | float, pointed: np.ndarray | int) -> np.ndarray:
+        admitted = np.array(self.front.admits(errors, bits, pointed))
+        if admitted.any():
+            counts = np.maximum(np.broadcast_to(errors, admitted.shape)[admitted], 0)
+            distinct, inverse = np.unique(counts, return_inverse=True)
+            # Among many counts, each borrows the ceiling of one a little lower, which is no lower.
+            stride = -(-len(distinct) // _FEW)
+            ceilings = self.affordable(distinct[::stride])[inverse // stride]
+            admitted[admitted.copy()] = np.broadcast_to(bits, admitted.shape)[admitted] <= ceilings
+        return admitted

@@ -1,0 +1,96 @@
+"""The code that stumps, conjunctions and trees share: a size, then a form of that size, then its literals.
+
+A *form* is a rule with its literals left out: its shape, its labels and its negations. Kraft: the sizes'
+weights sum to at most 1, the forms of one size share its weight equally, and the literals that fill each
+place have weights that sum to at most 1.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.layout import Layout
+from occamjax.data.sample import Sample
+from occamjax.hypotheses.literal_code import literal_count, literal_weight
+from occamjax.hypotheses.prior import Prior, bits_of
+from occamjax.hypotheses.protocol import Charge, Hypotheses, Jobs, Tile
+from occamjax.rules import Constant, Rule
+
+
+class SizedHypotheses(Hypotheses):
+    prior: Prior
+    unordered = False
+    """Whether a rule's literals are a set. Then it has `size!` code words, and owns all their weight."""
+
+    @abstractmethod
+    def forms(self, size: int, labels: int) -> int:
+        """How many forms have `size` literals."""
+
+    @abstractmethod
+    def check(self, rule: Rule) -> None:
+        """Raise ValueError unless a rule that is not constant has one of the forms."""
+
+    def options(self) -> dict[str, Any]:
+        return self.prior.options()
+
+    def count(self, literals: int, labels: int) -> int:
+        """The size of the class over so many literals."""
+        fill = math.comb if self.unordered else pow
+        sizes = (size for size, weight in enumerate(self.prior.sizes) if weight)
+        return sum(self.forms(size, labels) * fill(literals, size) for size in sizes)
+
+    def overheads(self, layout: Layout) -> np.ndarray:
+        """For each size, a rule's bits less those of its literals; infinite for an excluded size."""
+        sizes = range(len(self.prior.sizes))
+        if self.prior.uniform:
+            return np.full(len(sizes), bits_of(self._uniform_weight(layout)))
+        return np.array([bits_of(self.prior.sizes[size] * self._form_weight(size, layout)) for size in sizes])
+
+    def charges(self, rule: Rule, layout: Layout) -> list[Charge]:
+        size = len(rule.literals)
+        if size >= len(self.prior.sizes):
+            raise ValueError(f"the rule has {size} literals, too many for {self}")
+        if not isinstance(rule, Constant):
+            self.check(rule)
+        columns = self.prior.column_weights(layout)
+        literals = [
+            Charge(
+                str(literal), columns[literal.position] * literal_weight(literal, layout, self.prior.uniform)
+            )
+            for literal in rule.literals
+        ]
+        charges = [
+            Charge("size", self.prior.sizes[size]),
+            Charge("form and labels", self._form_weight(size, layout)),
+            *literals,
+        ]
+        if absent := [charge.what for charge in charges if not charge.weight]:
+            raise ValueError(f"the code of {self} has no word for this rule's {absent[0]}")
+        return (
+            [Charge("one rule of the class", self._uniform_weight(layout))] if self.prior.uniform else charges
+        )
+
+    def _form_weight(self, size: int, layout: Layout) -> Fraction:
+        return Fraction(math.factorial(size) if self.unordered else 1, self.forms(size, layout.label_count))
+
+    def _uniform_weight(self, layout: Layout) -> Fraction:
+        literals = sum(literal_count(layout, position) for position in range(len(layout.names)))
+        return Fraction(1, self.count(literals, layout.label_count))
+
+
+def constant_jobs(sample: Sample, bits: float) -> Jobs:
+    """The constant rules, under the keys (0, label)."""
+    errors = sample.rows - sample.label_counts[: len(sample.layout.labels)]
+    tile = Tile(errors, bits, 0, lambda places: [(0, int(label)) for label in places])
+    return Jobs(int(np.isfinite(bits)), lambda _: tile)
+
+
+def label_pairs(labels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Every (then, else) of two different labels, in the order that ties follow."""
+    then, otherwise = np.nonzero(~np.eye(labels, dtype=bool))
+    return then, otherwise

@@ -1,0 +1,1 @@
+"""Packed bits, and counting them on a device."""

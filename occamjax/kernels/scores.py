@@ -1,0 +1,55 @@
+"""What each label is worth on a set of rows.
+
+A rule cuts the sample into cells and gives each cell a label. Its errors are
+
+    baseline - sum over the cells of score[the cell's label](cell).
+
+With more than two labels, a score counts the cell's rows that have the label, the baseline is the number
+of rows, and each label's rows are packed apart, as one *part* of the words.
+
+With two labels, one count is enough. The first label scores 0, the second scores its rows less the first
+label's rows, and the baseline is the number of rows with the second label. All rows are one part, and
+`first` marks those with the first label.
+
+Words have shape (parts, ..., W), and scores (labels, ...).
+"""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from occamjax.kernels.pairs import pair_counts
+
+
+def pair_scores(masks: jax.Array, literals: jax.Array, first: jax.Array | None, kernel: str) -> jax.Array:
+    """The scores (labels, A, B) of `masks[:, i] & literals[:, j]`. Masks are zero beyond the last row."""
+    if first is None:
+        return pair_counts(masks, literals, kernel)
+    # Flipping a literal on the first label's rows makes one count serve both labels:
+    # |m & (l ^ first)| = |m & l & second| + |m & first| - |m & l & first|.
+    margin = pair_counts(masks[0], literals[0] ^ first, kernel) - _ones(masks[0] & first)[:, None]
+    return jnp.stack([jnp.zeros_like(margin), margin])
+
+
+def mask_scores(masks: jax.Array, first: jax.Array | None) -> jax.Array:
+    """The scores (labels, ...) of each mask."""
+    if first is None:
+        return _ones(masks)
+    margin = _ones(masks[0] & ~first) - _ones(masks[0] & first)
+    return jnp.stack([jnp.zeros_like(margin), margin])
+
+
+def host_scores(masks: np.ndarray, first: np.ndarray | None) -> np.ndarray:
+    """`mask_scores` in NumPy, for a few masks, where a call to the device would cost more than the count."""
+    scores = np.bitwise_count(masks).sum(-1, dtype=np.int32)
+    if first is None:
+        return scores
+    margin = scores[0] - 2 * np.bitwise_count(masks[0] & first).sum(-1, dtype=np.int32)
+    return np.stack([np.zeros_like(margin), margin])
+
+
+def _ones(words: jax.Array) -> jax.Array:
+    return lax.population_count(words).astype(jnp.int32).sum(-1, dtype=jnp.int32)

@@ -1,0 +1,112 @@
+"""The independent check of a certificate: plain NumPy, exact fractions and mpmath, and no search."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from occamjax.bounds import check_confidence, exact
+from occamjax.certificate import Certificate
+from occamjax.data.column import level_text
+from occamjax.data.sample import Sample
+from occamjax.data.table import Table, as_table, listing
+
+_SLACK = 1e-7  # a figure further than this on the safe side was not made by rounding
+
+
+class VerificationError(ValueError):
+    """The certificate does not hold on this data."""
+
+
+def verify(cert: Certificate, X: Any, y: Any) -> bool:
+    """Return True, or raise `VerificationError` naming the part of `cert` that is wrong for X and y.
+
+    It checks the data's fingerprint, the pointed rows, the errors, the bits and the inequality. It cannot
+    check the certificate's assumptions, or that the rule is optimal.
+    """
+    if not isinstance(cert, Certificate):
+        raise TypeError(
+            f"cert must be a Certificate; got {type(cert).__name__}. For a file, use Certificate.load"
+        )
+    table = as_table(X, cert.rows)
+    try:
+        sample = _same_sample(cert, table, y)
+        _check_pointers(cert, sample)
+        _check_errors(cert, sample)
+        _check_bits(cert)
+        _check_inequality(cert)
+    except ValueError as error:
+        raise VerificationError(str(error)) from None
+    return True
+
+
+def _same_sample(cert: Certificate, table: Table, y: Any) -> Sample:
+    layout = cert.layout
+    if (table.rows, len(table.names)) != (layout.rows, len(layout.names)):
+        raise ValueError(
+            f"the data has {table.rows} rows and {len(table.names)} columns, but the certificate was made on "
+            f"{layout.rows} rows and the columns {listing(layout.names)}"
+        )
+    table = layout.match(table)
+    if table.names != layout.names:
+        table = Table([table.find(name, j).renamed(name) for j, name in enumerate(layout.names)], table.rows)
+    schema = dict(zip(layout.names, layout.columns, strict=True))
+    sample = Sample.of(table, y, schema=schema, labels=layout.labels, seed=cert.seed)
+    if sample.fingerprint != cert.fingerprint:
+        raise ValueError(
+            "the data's fingerprint differs: these are not the rows, in order, that were certified"
+        )
+    return sample
+
+
+def _check_pointers(cert: Certificate, sample: Sample) -> None:
+    pointed = [literal for literal in cert.rule.literals if literal.pointer]
+    for literal in pointed:
+        if not 1 <= literal.pointer <= sample.rows:
+            raise ValueError(f"'{literal}' points outside the sample")
+        row = int(sample.order[literal.pointer - 1])
+        value = sample.table.column(literal.position).value(row)
+        texts = literal.operator == "==" and value is not None
+        if not (level_text(value) == level_text(literal.value) if texts else value == literal.value):
+            raise ValueError(
+                f"'{literal}' points at row {row} (counting from 0), but that row holds {value!r}"
+            )
+    if cert.n != sample.rows - len(pointed):
+        raise ValueError(f"n is {cert.n}, but {sample.rows} rows less {len(pointed)} pointed rows are free")
+
+
+def _check_errors(cert: Certificate, sample: Sample) -> None:
+    codes = {label: code for code, label in enumerate(cert.layout.labels)}
+    if unknown := [label for label in cert.rule.labels if label not in codes]:
+        raise ValueError(f"the rule gives {unknown[0]!r}, which is not one of the labels")
+    errors = int((cert.rule.decide(sample.table, codes) != sample.codes).sum())
+    if errors != cert.errors:
+        raise ValueError(f"the rule makes {errors} errors, not {cert.errors}")
+
+
+def _check_bits(cert: Certificate) -> None:
+    import mpmath
+
+    with mpmath.workprec(200):
+        bits = sum(
+            charge.bits - mpmath.log(mpmath.mpf(charge.weight.numerator) / charge.weight.denominator, 2)
+            for charge in cert.charges()
+        )
+        if not bits - mpmath.ldexp(1, -150) <= cert.bits <= bits + _SLACK * (1 + bits):
+            raise ValueError(f"the rule's code has {float(bits)} bits, not {cert.bits}")
+
+
+def _check_inequality(cert: Certificate) -> None:
+    check_confidence(cert.delta, cert.method)
+
+    def holds(bound: float) -> bool:
+        if cert.n < 1 or cert.errors > cert.n:
+            return bound >= 1
+        return exact.holds(bound, cert.errors, cert.n, cert.bits, cert.delta, cert.method)
+
+    given = f"{cert.errors} errors in {cert.n} rows, {cert.bits} bits and delta {cert.delta}"
+    if not holds(cert.bound):
+        raise ValueError(
+            f"the bound {cert.bound} does not follow from {given} by the {cert.method} inequality"
+        )
+    if holds(cert.bound * (1 - _SLACK)):
+        raise ValueError(f"the bound {cert.bound} is true, but it is not the one that {given} give")

@@ -1,0 +1,32 @@
+from itertools import combinations, permutations, product
+
+import occamjax as oj
+from tests.hypotheses.conformance import Case, Conformance, bit_table, cases, mixed_table
+
+
+def all_conjunctions(case):
+    rules = [[label] * len(case.y) for label in case.labels]
+    for size in range(1, case.hypotheses.max_literals + 1):
+        for subset in combinations(case.literals(), size):
+            for signs in product([True, False], repeat=size) if size > 1 else [(True,)]:
+                holds = [row == signs for row in zip(*subset, strict=True)]
+                rules += [[a if h else b for h in holds] for a, b in permutations(case.labels, 2)]
+    return rules
+
+
+SCHEMA = {"size": {"thresholds": [0.25, 1]}, "colour": {"levels": ["r", "b"]}}
+
+
+class TestConjunctions(Conformance):
+    case = cases(
+        Case("bits", *bit_table(0, 70, 7), oj.Conjunctions(4), all_conjunctions),
+        Case("mixed", *mixed_table(1, 65), oj.Conjunctions(3), all_conjunctions),
+        Case("three labels, declared", *mixed_table(2, 90, 3), oj.Conjunctions(2), all_conjunctions, SCHEMA),
+        Case("uniform", *bit_table(3, 33, 5), oj.Conjunctions(2, uniform=True), all_conjunctions),
+        Case(
+            "weighted",
+            *bit_table(4, 64, 5),
+            oj.Conjunctions(2, column_weights={3: 0.5, "x1": 0.01}, size_weights=[0.01, 0.09, 0.9]),
+            all_conjunctions,
+        ),
+    )
