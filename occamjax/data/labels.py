@@ -47,11 +47,11 @@ def label_array(labels: Sequence[Any]) -> np.ndarray:
 
 
 def _values(y: Any) -> np.ndarray:
-    if (values := series_values(y)) is not None:
-        return values
+    if (own := series_values(y)) is not None:
+        return own
     if isinstance(y, list | tuple) and not any(isinstance(v, list | np.ndarray) for v in y):
         return np.fromiter(y, object, len(y))
-    values = np.where(y.mask, None, y.data.astype(object)) if hasattr(y, "mask") else np.asarray(y)
+    values = np.array(y.tolist(), object) if hasattr(y, "mask") else np.asarray(y)
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
     if values.ndim != 1:

@@ -61,7 +61,7 @@ class BitTable(Table):
         super().__init__([], rows, named=False)
         self.words = words
         self.names = tuple(default_names(len(words)))
-        self.kinds = ("boolean",) * len(words)
+        self.kinds = tuple("boolean" for _ in self.names)
 
     def column(self, position: int) -> Column:
         truths = unpack(self.words[position], self.rows)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from occamjax.certificate import Certificate
 from occamjax.engine.problem import Branch, Problem
+from occamjax.hypotheses.frontier import Entry
 from occamjax.hypotheses.goal import Confidence, Goal
 from occamjax.kernels.tiling import Tiling
 
@@ -26,7 +27,8 @@ def search_problem(
     for branch in problem.branches:
         if not branch.space.explores:
             branch.refuse_above(branch.space.work, max_work, "search in reasonable time", "raise max_work")
-    candidates, proven = [], True
+    candidates: list[Entry] = []
+    proven = True
     for branch in problem.branches:
 
         def report_branch(done: float, branch: Branch = branch) -> None:

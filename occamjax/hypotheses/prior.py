@@ -99,7 +99,7 @@ class Shares:
         others = sum(weight for item, weight in enumerate(defaults) if item not in named)
         # An excess from normalising in floating point is charged.
         return [
-            named[item] / max(total, 1) if item in named else left * weight / others
+            named[item] / max(total, Fraction(1)) if item in named else left * weight / others
             for item, weight in enumerate(defaults)
         ]
 

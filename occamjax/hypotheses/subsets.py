@@ -192,8 +192,7 @@ class Subsets:
         def keys(places: np.ndarray) -> list[Key]:
             chosen, variants = np.divmod(places, self.variants.count if every else 1)
             subsets = np.column_stack([prefixes[rows[chosen]], lasts[chosen]]).tolist()
-            variants = variants.tolist() if every else map(self._best_variant, subsets)
-            pairs = zip(subsets, variants, strict=True)
+            pairs = zip(subsets, variants.tolist() if every else map(self._best_variant, subsets), strict=True)
             return [(self.size, *reversed(subset[:-1]), subset[-1], variant) for subset, variant in pairs]
 
         return (

@@ -1,0 +1,36 @@
+# Each target sets up what it needs in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# Extra requirements for `make test`, such as 'jax==0.11.*'.
+PIN ?=
+PYTEST_ARGS ?=
+
+.PHONY: demo test lint bench gpu-check
+.PRECIOUS: $(VENV)/.has-%
+
+demo: $(VENV)/.has-core
+	$(BIN)/occamjax demo
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m pytest bench --benchmark-quiet $(PYTEST_ARGS)
+
+# Installs nothing: it needs only JAX, NumPy, mpmath and pytest in the current Python.
+gpu-check:
+	$(PYTHON) -m pytest tests/accelerator -s
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e '.$(if $(filter core,$*),,[$*])' $(PIN)
+	touch $@
