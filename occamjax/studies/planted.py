@@ -1,0 +1,160 @@
+"""A planted conjunction with label noise, over fair bits or uniform numbers."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from occamjax.data.column import from_array
+from occamjax.data.table import MAX_COLUMNS, Table, default_names
+from occamjax.hypotheses.prior import check_count
+from occamjax.rules import Conjunction, Constant, Literal, Rule, Split
+from occamjax.studies.source import Source, check_name, stream
+
+MAX_CELLS = 2**28
+_BLOCK = 2**16
+_CODES = {False: 0, True: 1}
+
+Box = dict[int, tuple[float, float]]
+"""An interval of [0, 1] for some columns. A bit is true where a uniform number is at most 1/2."""
+
+
+class Planted(Source):
+    """Independent columns x0, x1, ...; y is True where the first `literals` all hold, then flipped at random.
+
+    Args:
+        noise: The probability that a label is flipped, which is the risk of the planted `rule`.
+        kind: "bits" for fair booleans, or "numbers" for uniform ones in [0, 1). On numbers the planted
+            literals are `x <= t`, with the t that makes the two labels about equally likely.
+    """
+
+    labels = (False, True)
+
+    def __init__(
+        self,
+        columns: int,
+        literals: int = 2,
+        *,
+        noise: float = 0.1,
+        kind: str = "bits",
+        name: str | None = None,
+    ) -> None:
+        self.columns = check_count("columns", columns, 1, MAX_COLUMNS)
+        self.literals = check_count("literals", literals, 1, min(self.columns, 64))
+        if isinstance(noise, bool) or not isinstance(noise, numbers.Real) or not 0 <= noise <= 0.5:  # type: ignore[operator]
+            raise ValueError(f"noise must be a probability from 0 to 0.5; got {reprlib.repr(noise)}")
+        if kind not in ("bits", "numbers"):
+            raise ValueError(f"kind must be 'bits' or 'numbers'; got {reprlib.repr(kind)}")
+        self.noise, self.kind = float(noise), kind
+        self.name = check_name(name, f"Planted({columns}, {literals}, noise={self.noise}, kind={kind!r})")
+        self.threshold = 0.5 if kind == "bits" else round(0.5 ** (1 / self.literals), 2)
+        self._planted: Box = dict.fromkeys(range(self.literals), (0.0, self.threshold))
+
+    @property
+    def rule(self) -> Rule:
+        """The planted rule."""
+        test: Any = ("boolean", "true") if self.kind == "bits" else ("numeric", "<=", self.threshold)
+        names = enumerate(default_names(self.literals))
+        return Conjunction(tuple(Literal(name, position, *test) for position, name in names), True, False)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"columns": self.columns, "literals": self.literals, "noise": self.noise}
+        return {"name": self.name, "planted": self.kind, **fields}
+
+    def draw(self, rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        return self._draw_all(rows, [seed])
+
+    def _draw_all(self, rows: int, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The samples of these seeds, one below another."""
+        width = 1 + (-(-self.columns // 64) if self.kind == "bits" else self.columns)
+        words = np.concatenate([stream(rows, seed).random_raw((rows, width)) for seed in seeds])
+        if self.kind == "bits":
+            X = np.unpackbits(words[:, 1:].view(np.uint8), axis=1, count=self.columns).view(bool)
+        else:
+            X = _uniform(words[:, 1:])
+        planted = X[:, : self.literals].T
+        holds = np.ascontiguousarray(planted if self.kind == "bits" else planted <= self.threshold).all(0)
+        return X, holds ^ (_uniform(words[:, 0]) < self.noise)
+
+    def risk(self, rule: Rule) -> float:
+        if not isinstance(rule, Rule):
+            raise TypeError(f"rule must be a rule, such as a certificate's .rule; got {reprlib.repr(rule)}")
+        kind = "boolean" if self.kind == "bits" else "numeric"
+        for literal in rule.literals:
+            if literal.kind != kind or literal.position >= self.columns:
+                raise ValueError(f"the rule asks {literal}, but {self} has {self.columns} {kind} columns")
+        if strange := [label for label in rule.labels if label not in _CODES]:
+            raise ValueError(f"the rule gives {strange[0]!r}, but the labels of {self} are False and True")
+        return self.noise + (1 - 2 * self.noise) * self._disagreement(rule, {})
+
+    def _disagreement(self, rule: Rule, box: Box) -> float:
+        """The probability that a row lies in `box` and the rule differs there from the planted one."""
+        if isinstance(rule, Constant):
+            inside = _volume(_meet(box, self._planted))
+            return _volume(box) - inside if rule.label else inside
+        if isinstance(rule, Split):
+            holds, fails = _meet(box, _region(rule.literal)), _meet(box, _region(~rule.literal))
+            return self._disagreement(rule.then, holds) + self._disagreement(rule.otherwise, fails)
+        if isinstance(rule, Conjunction):
+            for literal in rule.literals:
+                box = _meet(box, _region(literal))
+            then, otherwise = Constant(rule.then), Constant(rule.otherwise)
+            elsewhere = self._disagreement(otherwise, {}) - self._disagreement(otherwise, box)
+            return self._disagreement(then, box) + elsewhere
+        return self._disagreement_by_cells(rule)
+
+    def _disagreement_by_cells(self, rule: Rule) -> float:
+        """For any other rule: ask it at one point of each cell that its literals cut out."""
+        if not rule.literals and self.kind != "bits":
+            raise ValueError(f"the risk of {rule} is unknown on numbers, since it is not made of literals")
+        ends = {position: {0.0, 0.5, 1.0} for position in range(0 if rule.literals else self.columns)}
+        for literal in rule.literals:
+            ends.setdefault(literal.position, {0.0, 1.0}).update(_region(literal)[literal.position])
+        edges = {position: np.array(sorted(ends[position])) for position in sorted(ends)}
+        shape = [len(each) - 1 for each in edges.values()]
+        if (cells := math.prod(shape)) > MAX_CELLS:
+            raise ValueError(f"the rule cuts the rows into more than {MAX_CELLS:,} cells, too many to add up")
+        unread = self.threshold ** len(self._planted.keys() - edges.keys())
+        total = 0.0
+        for start in range(0, cells, _BLOCK):
+            places = np.unravel_index(np.arange(start, min(start + _BLOCK, cells)), shape)
+            volume, inside, columns = 1.0, unread, []
+            for (position, each), place in zip(edges.items(), places, strict=True):
+                low, high = each[place], each[place + 1]
+                top = self.threshold if position < self.literals else 1.0
+                volume, inside = volume * (high - low), inside * (np.clip(top, low, high) - low)
+                middle = (low + high) / 2
+                columns.append(from_array(f"x{position}", middle <= 0.5 if self.kind == "bits" else middle))
+            total += float(np.where(rule.decide(Table(columns), _CODES), volume - inside, inside).sum())
+        return total
+
+
+def _uniform(words: np.ndarray) -> np.ndarray:
+    return (words >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def _region(literal: Literal) -> Box:
+    """Where a literal holds. No value is missing, and no single number has any probability."""
+    if literal.operator == "<=":
+        edge = min(max(literal.value, 0.0), 1.0)
+    else:
+        edge = 0.5 if literal.operator in ("true", "false") else 0.0
+    above = literal.negated != (literal.operator == "false")
+    return {literal.position: (edge, 1.0) if above else (0.0, edge)}
+
+
+def _meet(first: Box, second: Box) -> Box:
+    box = dict(first)
+    for position, (low, high) in second.items():
+        old_low, old_high = box.get(position, (0.0, 1.0))
+        box[position] = max(low, old_low), min(high, old_high)
+    return box
+
+
+def _volume(box: Box) -> float:
+    return math.prod([max(high - low, 0.0) for low, high in box.values()])
