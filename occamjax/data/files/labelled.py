@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,18 +22,21 @@ class Labelled:
     notices: list[str]
 
     def summary(self) -> str:
-        """Rows, column kinds and labels in a few lines, however wide the table."""
-        gaps = sum(int(column.missing.sum()) for column in self.columns)
-        size = f"{_counted(len(self.labels), 'row')}, {_counted(len(self.columns), 'column')}"
-        lines = [size + (f", {_counted(gaps, 'missing cell')}" if gaps else "")]
-        for kind in KINDS:
-            if names := [column.name for column in self.columns if column.kind == kind]:
-                lines.append(f"  {len(names)} {kind}: {listed(names, 6)}")
-        labels, counts = np.unique(self.labels, return_counts=True)
-        common = np.argsort(-counts, kind="stable")[:_LABELS_SHOWN]
-        tally = ", ".join(f"{shown(labels[index].item())} ({counts[index]:,})" for index in common)
-        rest = f" and {len(labels) - len(common)} more" if len(labels) > len(common) else ""
-        return "\n".join([*lines, f"target {shown(self.target)}: {tally}{rest}"])
+        return summary(self.columns, self.labels, f"target {shown(self.target)}")
+
+
+def summary(columns: Sequence[Column], labels: np.ndarray, heading: str) -> str:
+    """Rows, column kinds and labels in a few lines, however wide the table. `heading` names the labels."""
+    gaps = sum(int(column.missing.sum()) for column in columns)
+    size = f"{_counted(len(labels), 'row')}, {_counted(len(columns), 'column')}"
+    lines = [size + (f", {_counted(gaps, 'missing cell')}" if gaps else "")]
+    for kind in KINDS:
+        if names := [column.name for column in columns if column.kind == kind]:
+            lines.append(f"  {len(names)} {kind}: {listed(names, 6)}")
+    counts = Counter(labels.tolist())
+    tally = ", ".join(f"{shown(label)} ({count:,})" for label, count in counts.most_common(_LABELS_SHOWN))
+    rest = f" and {len(counts) - _LABELS_SHOWN} more" if len(counts) > _LABELS_SHOWN else ""
+    return "\n".join([*lines, f"{heading}: {tally}{rest}"])
 
 
 def _counted(count: int, thing: str) -> str:

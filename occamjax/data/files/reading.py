@@ -30,22 +30,31 @@ def read_labelled(
     kinds: Mapping[str, Kind] | None = None,
     *,
     infer_rest: bool = False,
+    in_order: bool = False,
 ) -> Labelled:
     """The columns and labels in a file. `target` is a name or a position from 1; the last column by default.
 
-    With `kinds`, only the columns it names are read, as those kinds and in its order. With `infer_rest`
-    as well, the file's other columns are kept too, and all stay in the file's order.
+    With `kinds`, only the columns it names are read, as those kinds and in its order, and the default target
+    is the last of the others. With `infer_rest` as well, the file's other columns are kept too, and all stay
+    in the file's order. With `in_order`, `kinds` describes the file's columns in turn, whatever their names.
     """
     with _opened(path, options, keep_empty=False) as table:
         if len(table.names) == 1 and table.delimited:
             raise ValueError(one_column_advice(table))
         ignored = {_find(table, name, "--ignore") for name in options.ignore}
         as_text = {_find(table, name, "--categorical") for name in options.categorical}
-        named = _find_kinds(table, kinds or {})
+        named = {} if in_order else _find_kinds(table, kinds or {})
         kept = [
             i for i in range(len(table.names)) if i not in ignored and (i in named or not _is_gap(table, i))
         ]
-        goal = _find(table, str(target), "--target") if target is not None else max(kept, default=0)
+        if target is not None:
+            goal = _find(table, str(target), "--target")
+        elif spare := [index for index in kept if infer_rest or index not in named]:
+            goal = spare[-1]
+        else:
+            raise ValueError(f"{path} has no column left to be the target; name one with --target")
+        if in_order:
+            named = _in_turn(table, [index for index in kept if index != goal], kinds or {})
         _check_header_is_no_row(table, goal)
         columns = []
         for index in kept if kinds is None or infer_rest else named:
@@ -63,12 +72,33 @@ def read_labelled(
 
 
 def read_columns(
-    path: str | os.PathLike[str], kinds: Mapping[str, Kind], options: ReadOptions = _DEFAULTS
+    path: str | os.PathLike[str],
+    kinds: Mapping[str, Kind],
+    options: ReadOptions = _DEFAULTS,
+    *,
+    in_order: bool = False,
 ) -> list[Column]:
-    """The columns that `kinds` names, as those kinds and in its order. No other column is looked at."""
+    """The columns that `kinds` names, as those kinds and in its order. No other column is looked at.
+
+    With `in_order`, `kinds` describes the file's columns in turn, whatever their names.
+    """
     # A row with no values still gets its prediction, so that those after it stay beside their own rows.
     with _opened(path, options, keep_empty=True) as table:
-        return [_as_named(table, index, *named) for index, named in _find_kinds(table, kinds).items()]
+        # Where columns go by position, an ignored one that is absent shows that the others have moved.
+        by_position = in_order or (table.delimited and options.header is False)
+        ignored = {_find(table, name, "--ignore") for name in options.ignore if by_position}
+        if in_order:
+            kept = [i for i in range(len(table.names)) if i not in ignored and not _is_gap(table, i)]
+            named = _in_turn(table, kept, kinds)
+        else:
+            named = _find_kinds(table, kinds)
+        return [_as_named(table, index, *each) for index, each in named.items()]
+
+
+def count_rows(path: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> int:
+    """How long the columns of `read_columns` would be."""
+    with _opened(path, options, keep_empty=True) as table:
+        return len(table.rows)
 
 
 @contextmanager
@@ -114,6 +144,16 @@ def _find_kinds(table: Table, kinds: Mapping[str, Kind]) -> dict[int, tuple[str,
             )
         named[index] = name, kind
     return named
+
+
+def _in_turn(table: Table, indices: list[int], kinds: Mapping[str, Kind]) -> dict[int, tuple[str, Kind]]:
+    if len(indices) != len(kinds):
+        raise ValueError(
+            f"the certificate was made on {len(kinds)} columns with no names, but {table.path} offers "
+            f"{len(indices)}: {listed(table.names[index] for index in indices)}. Give the same columns in "
+            "the same order, and leave out any others with --ignore"
+        )
+    return dict(zip(indices, kinds.items(), strict=True))
 
 
 def _as_named(table: Table, index: int, name: str, kind: Kind) -> Column:

@@ -1,0 +1,127 @@
+"""`certify`: from a file to a certificate."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from occamjax.cli import options
+from occamjax.cli.console import check_outputs, notify, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from occamjax.certificate import Certificate
+
+_CLASS_HELP = (
+    "stumps, conjunctions:N, trees:N, trees, truth-tables:N, parities:N or votes:N. Repeat it for a union. "
+    "Default: conjunctions and trees of any depth."
+)
+_PLOT_WORK = 2**43  # about a few seconds of counting: a picture is not worth a long second pass
+
+
+def certify(
+    context: typer.Context,
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines or .npz.")],
+    target: options.Target = None,
+    classes: Annotated[list[str] | None, Option("--class", metavar="CLASS", help=_CLASS_HELP)] = None,
+    delta: options.Delta = 0.05,
+    method: options.Method = "binomial",
+    as_json: options.Json = False,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the certificate as JSON.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")] = None,
+    effort: Annotated[float, Option(metavar="X", help="Scales the work of an inexact search.")] = 1.0,
+    max_work: Annotated[
+        float | None, Option(metavar="X", help="Refuse a class that needs more predictions than this.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Of the shuffle. Choose it without looking.")] = 0,
+    schema: Annotated[Path | None, Option(metavar="FILE", help="Columns declared in advance.")] = None,
+    uniform: Annotated[bool, Option("--uniform", help="Give every rule of a class one weight.")] = False,
+    column_weight: Annotated[
+        list[str] | None, Option(metavar="COLUMN=W", help="A column's weight in the prior. Repeatable.")
+    ] = None,
+    size_weight: Annotated[
+        list[str] | None, Option(metavar="SIZE=W", help="The weight of rules of one size. Repeatable.")
+    ] = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    date_format: options.DateFormat = None,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    skip: options.Skip = None,
+) -> None:
+    """Find the rule with the lowest bound for a labelled table.
+
+    No rows are held out. The guarantee needs independent rows, and options chosen without looking at results.
+    """
+    from occamjax import api
+    from occamjax.bounds import check_confidence
+    from occamjax.cli.classes import chosen_class, prior_options, respelled
+    from occamjax.cli.source import Source, report
+    from occamjax.data.files import read_labelled
+    from occamjax.data.schema import read_schema
+    from occamjax.data.table import Table
+
+    check_confidence(delta, method)
+    check_outputs({"--out": out, "--plot": plot}, [file, schema])
+    if plot is not None:
+        from occamjax.plot.figures import file_format
+
+        file_format(plot)
+    prior = prior_options(uniform, column_weight or [], size_weight or [])
+    chosen_class(classes or [], prior)  # a mistake in it should not wait for a large file to be read
+    declared = read_schema(schema)
+    source = Source().overridden(context.params)
+    kinds = {str(name): column.kind for name, column in declared.items()}
+    labelled = read_labelled(file, source.target, source.options, kinds or None, infer_rest=True)
+    report(labelled)
+
+    X, y = Table(labelled.columns, len(labelled.labels)), labelled.labels
+    sample: dict[str, Any] = {"schema": declared, "seed": seed}
+    with progress_bar("Searching") as progress:
+        cert = api.certify(
+            X,
+            y,
+            chosen_class(classes or [], respelled(prior, X.names)),
+            delta=delta,
+            method=method,
+            effort=effort,
+            max_work=api.MAX_WORK if max_work is None else max_work,
+            progress=progress,
+            **sample,
+        )
+    cert = dataclasses.replace(cert, source=Source(labelled.target, source.options).to_json())
+    if out is not None:
+        cert.save(out)
+    if as_json:
+        print_json(outline(cert) | {"target": labelled.target})
+    else:
+        print(cert)
+    if plot is not None:
+        _draw(cert, X, y, sample, plot)
+
+
+def outline(cert: Certificate) -> dict[str, Any]:
+    """What `--json` prints."""
+    figures = ("bound", "errors", "n", "rows", "bits", "delta", "method", "optimal", "seed")
+    return {name: getattr(cert, name) for name in figures} | {
+        "rule": str(cert.rule),
+        "class": str(cert.hypotheses.branches()[cert.branch][1]),
+    }
+
+
+def _draw(cert: Certificate, X: Any, y: Any, sample: dict[str, Any], path: Path) -> None:
+    from occamjax import api, plot
+
+    try:
+        with progress_bar("Drawing") as progress:
+            found = api.scan(X, y, cert.hypotheses, max_work=_PLOT_WORK, progress=progress, **sample)
+    except ValueError:  # the search has accepted every argument but the limit on work
+        notify("notice: the class is too large for the picture to show its frontier")
+        found = None
+    plot.save(plot.overview(cert, found), path)

@@ -1,0 +1,77 @@
+"""From `--class` and the prior's options to a class of hypotheses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from occamjax import hypotheses
+from occamjax.data.files.table import folded
+from occamjax.hypotheses import Hypotheses, Union
+
+# For each word: the class, and the ways to write it.
+_CLASSES = {
+    "stumps": ("Stumps", ["stumps"]),
+    "conjunctions": ("Conjunctions", ["conjunctions:N"]),
+    "trees": ("Trees", ["trees", "trees:N"]),
+    "truth-tables": ("TruthTables", ["truth-tables:N"]),
+    "parities": ("Parities", ["parities:N"]),
+    "votes": ("Votes", ["votes:N"]),
+}
+
+
+def chosen_class(specs: Sequence[str], prior: dict[str, Any]) -> Hypotheses | None:
+    """The class that `specs` name, or their union; None leaves it to the library."""
+    if not specs:
+        if prior:
+            raise ValueError("--uniform, --column-weight and --size-weight need a --class to apply to")
+        return None
+    classes = [_one_class(spec, prior) for spec in specs]
+    return Union(classes) if len(classes) > 1 else classes[0]
+
+
+def _one_class(spec: str, prior: dict[str, Any]) -> Hypotheses:
+    word, colon, size = spec.lower().replace("_", "-").partition(":")
+    name, forms = _CLASSES.get(word, ("", []))
+    if word + ":N" * bool(colon) not in forms or (colon and not size.isdecimal()):
+        choices = ", ".join(form for _, forms in _CLASSES.values() for form in forms)
+        raise ValueError(f"--class must be one of {choices}, where N is a whole number; got {spec!r}")
+    arguments = [] if word == "stumps" else [int(size) if colon else None]
+    try:
+        return getattr(hypotheses, name)(*arguments, **prior)
+    except ValueError as error:
+        raise ValueError(f"--class {spec}: {error}") from None
+
+
+def prior_options(uniform: bool, columns: Sequence[str], sizes: Sequence[str]) -> dict[str, Any]:
+    """The keyword arguments of a class, for those options that were given."""
+    options = {
+        "uniform": uniform,
+        "column_weights": _weights("--column-weight", columns, "age=0.5"),
+        "size_weights": _weights("--size-weight", sizes, "2=0.5"),
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def respelled(prior: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """`prior`, with its columns named as the file names them. As in other options, letter case is free."""
+    if "column_weights" not in prior:
+        return prior
+    weights = {}
+    for given, weight in prior["column_weights"].items():
+        matches = [given] if given in names else [name for name in names if folded(name) == folded(given)]
+        if len(matches) != 1 or matches[0] in weights:
+            raise ValueError(f"--column-weight must name a column that is read, and once; got {given!r}")
+        weights[matches[0]] = weight
+    return prior | {"column_weights": weights}
+
+
+def _weights(option: str, pairs: Sequence[str], example: str) -> dict[str, float]:
+    weights = {}
+    for pair in pairs:
+        key, equals, weight = pair.rpartition("=")
+        if key in weights:
+            raise ValueError(f"{option} names {key!r} twice")
+        try:
+            weights[key] = float(weight if equals else "")
+        except ValueError:
+            raise ValueError(f"{option} must be like {example}; got {pair!r}") from None
+    return weights

@@ -1,0 +1,117 @@
+"""What every command shares: exit codes, notices, progress, and checks on the files it will write.
+
+Results go to standard output and all else to standard error. Users' text never passes through Rich, which
+would take `[red]` for markup.
+"""
+
+import functools
+import io
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+_PATIENCE = 0.5  # seconds of work before a progress bar appears
+
+
+def escape_unencodable() -> None:
+    """A name that the locale cannot spell is printed with backslash escapes."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def notify(message: str) -> None:
+    """Print to standard error. A message may quote a file, so what a terminal would act on is escaped."""
+    shown = (mark if mark.isprintable() or mark == "\n" else ascii(mark)[1:-1] for mark in message)
+    print("".join(shown), file=sys.stderr)
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(document, indent=1, allow_nan=False))
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """`command`, with bad input and interruptions turned into one line and an exit code."""
+
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            command(*args, **kwargs)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            notify("interrupted")
+            raise typer.Exit(INTERRUPTED) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+            raise typer.Exit(BROKEN_PIPE) from None
+        except (ValueError, TypeError, OSError, ImportError, MemoryError, OverflowError) as error:
+            notify(f"error: {_explained(error)}")
+            raise typer.Exit(BAD_INPUT) from None
+
+    return run
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; use fewer rows, fewer columns or a smaller class"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function of the fraction done. On a terminal it shows a bar, once the work has proved long."""
+    started = time.monotonic()
+    with ExitStack() as stack:
+
+        @functools.cache
+        def bar() -> Any:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            shown = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            shown.add_task(doing, total=1.0)
+            return stack.enter_context(shown)
+
+        def report(done: float) -> None:
+            if time.monotonic() - started >= _PATIENCE and sys.stderr.isatty():
+                bar().update(bar().task_ids[0], completed=done)
+
+        yield report
+
+
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any long work, an option whose file cannot be written or would replace another's."""
+    taken = {path: "is read by this command" for path in inputs if path is not None}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        for other, use in taken.items():
+            if _same_file(path, other):
+                raise ValueError(f"{option} names {path}, which {use}; choose another file")
+        _check_writable(option, path)
+        taken[path] = f"{option} names too"
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+def _check_writable(option: str, path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError(f"cannot write {option} {path}: it is not a plain file")
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise ValueError(f"cannot write {option} {path}: {error.strerror}") from None

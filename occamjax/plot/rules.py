@@ -1,0 +1,145 @@
+"""A rule as a tree. Lengths are in inches, at full size."""
+
+from __future__ import annotations
+
+import itertools
+import reprlib
+import textwrap
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from occamjax.certificate import Certificate, show_bound
+from occamjax.plot.figures import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, VERBATIM, canvas
+from occamjax.rules import Conjunction, Constant, Rule, Split
+from occamjax.rules.text import show_value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_SPLITS = 24
+_MOST_LINES = 40
+_WRAP = 24
+_POINTS = 9
+_LETTER, _LINE = 0.61 * _POINTS / 72, 1.25 * _POINTS / 72  # of a fixed-width font
+_GAP, _DROP, _TITLE, _LEAST_WIDTH = 0.35, 0.55, 0.6, 5.5
+_COLOURS = (SKY, ORANGE, GREEN, PINK, BLUE, RED)
+
+
+@dataclass
+class _Box:
+    lines: list[str] = field(default_factory=list)
+    colour: str | None = None
+    """A leaf has its label's."""
+    branches: list[_Box] = field(default_factory=list)
+    spread: float = 0.0
+    """How far each branch is to its side."""
+
+
+def tree(rule: Certificate | Rule, *, ax: Axes | None = None) -> Figure:
+    """The rule as a tree, under its bound if it comes in a certificate.
+
+    Splits past the first 24 are folded away. A rule that is no tree or conjunction is one box of text.
+    """
+    root, size = _root(rule), tree_size(rule)
+    left, right, drop, height = _extent(root)
+    figure, ax = canvas(ax, size)
+    room = ax.figure.bbox.size * ax.get_position().size / figure.dpi
+    scale = 1.0 if len(figure.axes) == 1 and tuple(figure.get_size_inches()) == size else _fit(room, size)
+    half = max(right - left, room[0] / scale) / 2
+    ax.set(xlim=((left + right) / 2 - half, (left + right) / 2 + half), ylim=(height - drop / 2, -drop / 2))
+    ax.set_axis_off()
+    _draw(ax, root, 0.0, 0.0, drop, scale * _POINTS)
+    if isinstance(rule, Certificate):
+        ax.set_title(
+            f"True error rate at most {show_bound(rule.bound)} ({rule.method}, delta {rule.delta:g})\n"
+            f"{rule.errors:,} errors in {rule.rows:,} rows; {rule.bits:.1f} bits",
+            size=11,
+        )
+    return figure
+
+
+def tree_size(rule: Certificate | Rule) -> tuple[float, float]:
+    left, right, _, height = _extent(_root(rule))
+    return max(right - left, _LEAST_WIDTH), height + _TITLE
+
+
+def _fit(room: tuple[float, float], size: tuple[float, float]) -> float:
+    """Axes grow by about a quarter when the figure is laid out, which is after their text is sized."""
+    return min(1.0, *(1.25 * have / need for have, need in zip(room, size, strict=True)))
+
+
+def _root(shown: Certificate | Rule) -> _Box:
+    """Boxes are made level by level, so that it is the deepest splits that are folded."""
+    rule = shown.rule if isinstance(shown, Certificate) else shown
+    if not isinstance(rule, Rule):
+        raise TypeError(f"rule must be a certificate or a rule; got {reprlib.repr(shown)}")
+    labels = shown.layout.labels if isinstance(shown, Certificate) else dict.fromkeys(rule.labels)
+    colours = dict(zip(labels, itertools.cycle(_COLOURS)))
+    root, splits = _Box(), 0
+    waiting = deque([(root, _as_splits(rule) if isinstance(rule, Conjunction) else rule)])
+    while waiting:
+        box, part = waiting.popleft()
+        if isinstance(part, Constant):
+            box.lines, box.colour = _wrapped(show_value(part.label), _WRAP, 4), colours[part.label]
+        elif not isinstance(part, Split):
+            box.lines = _wrapped(str(part), 3 * _WRAP, _MOST_LINES)
+        elif (splits := splits + 1) > _MOST_SPLITS:
+            box.lines, box.colour = [f"{len(part.literals)} more", "split" + "s" * (part.depth > 1)], GREY
+        else:
+            box.lines, box.branches = _wrapped(str(part.literal), _WRAP, 4), [_Box(), _Box()]
+            waiting += zip(box.branches, (part.then, part.otherwise), strict=True)
+    return root
+
+
+def _as_splits(rule: Conjunction) -> Rule:
+    rest: Rule = Constant(rule.then)
+    for literal in reversed(rule.conditions):
+        branches = rest, Constant(rule.otherwise)
+        rest = Split(~literal, *branches[::-1]) if literal.negated else Split(literal, *branches)
+    return rest
+
+
+def _wrapped(text: str, width: int, most: int) -> list[str]:
+    lines = [part for line in text.split("\n") for part in textwrap.wrap(line, width, break_on_hyphens=False)]
+    return lines if len(lines) <= most else [*lines[: most - 2], "...", lines[-1]]
+
+
+def _extent(root: _Box) -> tuple[float, float, float, float]:
+    """The left and right edges, the drop from one level to the next, and the height."""
+    outline = _arrange(root)
+    drop = _most_lines(root) * _LINE + _DROP
+    return min(left for left, _ in outline), max(right for _, right in outline), drop, drop * len(outline)
+
+
+def _arrange(box: _Box) -> list[tuple[float, float]]:
+    """Set each spread as small as keeps the branches apart, and give the left and right edge of each level."""
+    half = (max(map(len, box.lines), default=0) * _LETTER + _GAP) / 2
+    if not box.branches:
+        return [(-half, half)]
+    first, second = map(_arrange, box.branches)
+    box.spread = max(right - left for (_, right), (left, _) in zip(first, second, strict=False)) / 2
+    first = [(left - box.spread, right - box.spread) for left, right in first]
+    second = [(left + box.spread, right + box.spread) for left, right in second]
+    levels = itertools.zip_longest(first, second)
+    return [(-half, half), *(((one or other)[0], (other or one)[1]) for one, other in levels)]
+
+
+def _most_lines(box: _Box) -> int:
+    return max([len(box.lines), *map(_most_lines, box.branches)])
+
+
+def _draw(ax: Axes, box: _Box, x: float, y: float, drop: float, points: float) -> None:
+    from matplotlib.colors import to_rgb
+
+    fill = tuple(0.7 + 0.3 * part for part in to_rgb(box.colour or "white"))
+    frame = {"boxstyle": "round,pad=0.5", "facecolor": fill, "edgecolor": box.colour or GREY}
+    centred = {"ha": "center", "va": "center", "in_layout": False, **VERBATIM}
+    ax.text(x, y, "\n".join(box.lines), size=points, family="monospace", bbox=frame, ma="left", **centred)
+    for branch, side, answer in zip(box.branches, (-1, 1), ("yes", "no"), strict=False):
+        end = x + side * box.spread
+        ax.plot([x, end], [y, y + drop], color=GREY, linewidth=0.9, zorder=1)
+        clear = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        ax.text((x + end) / 2, y + drop / 2, answer, size=0.9 * points, color=GREY, bbox=clear, **centred)
+        _draw(ax, branch, end, y + drop, drop, points)
