@@ -1,9 +1,12 @@
 """Hypothesis classes. Each is one module behind the protocol of `protocol.py`."""
 
 from occamjax.hypotheses.conjunctions import Conjunctions
+from occamjax.hypotheses.parities import Parities
 from occamjax.hypotheses.protocol import Hypotheses
 from occamjax.hypotheses.stumps import Stumps
 from occamjax.hypotheses.trees import Trees
+from occamjax.hypotheses.truth_tables import TruthTables
 from occamjax.hypotheses.union import Union
+from occamjax.hypotheses.votes import Votes
 
-__all__ = ["Conjunctions", "Hypotheses", "Stumps", "Trees", "Union"]
+__all__ = ["Conjunctions", "Hypotheses", "Parities", "Stumps", "Trees", "TruthTables", "Union", "Votes"]

@@ -2,7 +2,10 @@
 
 from occamjax.rules.conjunction import Conjunction
 from occamjax.rules.literal import Literal
+from occamjax.rules.parity import Parity
 from occamjax.rules.rule import Constant, Rule
 from occamjax.rules.tree import Split
+from occamjax.rules.truth_table import TruthTable
+from occamjax.rules.vote import Vote
 
-__all__ = ["Conjunction", "Constant", "Literal", "Rule", "Split"]
+__all__ = ["Conjunction", "Constant", "Literal", "Parity", "Rule", "Split", "TruthTable", "Vote"]

@@ -1,0 +1,55 @@
+"""If an odd number of these hold, one label, else another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from occamjax.data import documents
+from occamjax.data.layout import Layout
+from occamjax.data.table import Table
+from occamjax.rules.literal import Literal
+from occamjax.rules.rule import Rule, label_field
+from occamjax.rules.text import show_value
+
+
+@dataclass(frozen=True, repr=False)
+class Parity(Rule, form="parity"):
+    inputs: tuple[Literal, ...]
+    then: Any
+    otherwise: Any
+
+    @property
+    def literals(self) -> tuple[Literal, ...]:
+        return self.inputs
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        return self.then, self.otherwise
+
+    def decide(self, table: Table, codes: Mapping[Any, int]) -> np.ndarray:
+        odd = np.zeros(table.rows, bool)
+        for literal in self.inputs:
+            odd ^= literal.holds(table)
+        return np.where(odd, np.uint8(codes[self.then]), np.uint8(codes[self.otherwise]))
+
+    def __str__(self) -> str:
+        condition = " xor ".join(map(str, self.inputs))
+        return f"if {condition} then {show_value(self.then)} else {show_value(self.otherwise)}"
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "literals": [literal.to_json() for literal in self.inputs],
+            "then": documents.to_json(self.then),
+            "else": documents.to_json(self.otherwise),
+        }
+
+    @classmethod
+    def from_fields(cls, document: dict[str, Any], layout: Layout) -> Rule:
+        inputs = tuple(
+            Literal.from_json(entry, layout) for entry in documents.field(document, "literals", list)
+        )
+        return cls(inputs, label_field(document, "then", layout), label_field(document, "else", layout))
