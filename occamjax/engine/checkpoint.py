@@ -1,0 +1,88 @@
+"""Work in progress on disk: written whole or not at all, and read back only by the run that it belongs to."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from occamjax import storage
+
+FORMAT = "occamjax checkpoint"
+VERSION = 1
+
+
+def digest(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+class Checkpoint:
+    """Two lines of JSON: a header, and the state. `run` names all that decides the result, part by part."""
+
+    def __init__(self, path: str | os.PathLike[str], run: Mapping[str, Any]) -> None:
+        self.path = Path(path)
+        self.run = {part: digest(value) for part, value in run.items()}
+
+    def save(self, state: Any) -> None:
+        body = json.dumps(state, separators=(",", ":"), allow_nan=False).encode()
+        header = {"format": FORMAT, "version": VERSION, "run": self.run, "sha256": _sum(body)}
+        try:
+            with storage.replacing(self.path) as scratch:
+                scratch.write_bytes(json.dumps(header).encode() + b"\n" + body + b"\n")
+        except OSError as error:
+            if error.errno is None:
+                raise
+            advice = "What was saved before is intact: mend this, and run again to resume"
+            raise OSError(error.errno, f"cannot write {self.path}: {error.strerror}. {advice}") from None
+
+    def load(self) -> Any:
+        """The state that was saved last, or None if there is none."""
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as file:
+            try:
+                header = json.loads(file.readline(2**16))
+            except (ValueError, RecursionError):
+                header = None
+            if not isinstance(header, dict) or header.get("format") != FORMAT:
+                raise self.refusal("is not a checkpoint")
+            body = file.read().strip()
+        if (version := header.get("version")) != VERSION:
+            raise self.refusal(f"has version {version!r}, but this occamjax reads version {VERSION}")
+        # A changed digit could lower a rule's bits, and so make a bound false.
+        if header.get("sha256") != _sum(body) or not isinstance(run := header.get("run"), dict):
+            raise self.refusal("is damaged")
+        if run.keys() != self.run.keys():
+            raise self.refusal("is from another kind of run")
+        if other := [part for part in run if run[part] != self.run[part]]:
+            raise self.refusal(f"is from a run that differs in its {' and '.join(other)}")
+        return json.loads(body)
+
+    def refusal(self, reason: str) -> ValueError:
+        return ValueError(f"{self.path} {reason}; to start afresh, choose another path")
+
+
+def _sum(body: bytes) -> str:
+    return hashlib.sha256(body).hexdigest()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of this short block, so that no state is saved half changed."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield  # only the main thread is interrupted, and only Python's own handlers can be put back
+        return
+    pressed = []
+    usual = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
