@@ -6,17 +6,23 @@ index, and the branch on which the literal holds comes first.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from occamjax.data.sample import Sample
+from occamjax.data.table import BitTable
 from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.literals import Literals
-from occamjax.hypotheses.protocol import Jobs, Key, Space
-from occamjax.hypotheses.sized import SizedHypotheses
+from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
+from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs
+from occamjax.hypotheses.trees.exact import Brief, Search
 from occamjax.hypotheses.trees.forms import forms_to_depth
+from occamjax.hypotheses.trees.intervals import Intervals
+from occamjax.hypotheses.trees.listing import Listing
+from occamjax.hypotheses.trees.recursion import Recursion
+from occamjax.hypotheses.trees.triples import MAX_LABELS, MAX_TABLE, Triples
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Constant, Rule, Split
 
@@ -28,6 +34,7 @@ class TreeSpace(Space):
         super().__init__(sample)
         self.max_depth = max_depth
         self.literals = Literals.of(sample, trees.prior)
+        self._sizes_may_tie = trees.prior.uniform or bool(trees.prior.given_sizes.given)
         self.overheads = trees.overheads(sample.layout)
         self.labels = len(sample.layout.labels)
         allowed = np.flatnonzero(np.isfinite(self.overheads)).tolist()
@@ -40,7 +47,9 @@ class TreeSpace(Space):
 
     @property
     def work(self) -> int:
-        return len(self.literals) ** self.max_depth * self.sample.rows
+        if not any(self.sizes):
+            return self.sample.rows
+        return self._search.work * max(1, len(self._passes(self._search.blocks())))
 
     def rule(self, key: Key) -> Rule:
         def read(nodes: Iterator[int]) -> Rule:
@@ -52,9 +61,53 @@ class TreeSpace(Space):
         return read(iter(key[1:]))
 
     def tiles(self, tiling: Tiling) -> Jobs:
-        raise NotImplementedError
+        listing = Listing(self.literals, self.max_depth, self.overheads)
+        trees = (listing.jobs(size) for size in self.sizes if size)
+        return Jobs.chain([constant_jobs(self.sample, self.overheads[0]), *trees])
+
+    def contenders(self, screen: Screen, tiling: Tiling) -> Jobs:
+        constants = constant_jobs(self.sample, self.overheads[0])
+        if not any(self.sizes):
+            return constants
+        search, blocks = self._search, self._search.blocks()
+        passes = self._passes(blocks)
+
+        def brief(sizes: list[int]) -> Brief:
+            overheads = np.full_like(self.overheads, np.inf)
+            overheads[sizes] = self.overheads[sizes]
+            return Brief(screen, overheads, tiling)
+
+        def run(job: int) -> Tile:
+            sweep, block = divmod(job, len(blocks))
+            return Tile.of(search.trees(blocks[block], brief(passes[sweep])))
+
+        stumps = Jobs(int(1 in self.sizes), lambda _: Tile.of(search.stumps(brief([1]))))
+        return Jobs.chain([constants, stumps, Jobs(len(passes) * len(blocks), run)])
 
     def explore(self, goal: Goal, tiling: Tiling) -> bool:
         from occamjax.hypotheses.trees.growth import grow
 
         return grow(self, goal, tiling)
+
+    @cached_property
+    def _search(self) -> Search:
+        """The exact search that takes the least work."""
+        depth = min(self.max_depth, self.sizes[-1])
+        recursion = Recursion(self.literals, depth, self.sizes[-1])
+        if depth <= 2 and not isinstance(self.sample.table, BitTable):
+            searches: list[Search] = [recursion, Intervals(self.literals, depth)]
+            return min(searches, key=lambda search: search.work)
+        if depth == 3 and self.labels <= MAX_LABELS and self.labels * recursion.count**2 <= MAX_TABLE:
+            return Triples(recursion)
+        return recursion
+
+    def _passes(self, blocks: Sequence[np.ndarray]) -> list[list[int]]:
+        """The sizes above 1 that each pass over the roots finds.
+
+        A screen refuses a tie with an earlier job, and the smaller tree should win it. So under the priors
+        that can give two sizes the same bits, several blocks of roots are gone through once for each size.
+        """
+        sizes = [size for size in self.sizes if size > 1]
+        return (
+            [sizes] if sizes and (len(blocks) == 1 or not self._sizes_may_tie) else [[size] for size in sizes]
+        )

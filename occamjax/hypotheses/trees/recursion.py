@@ -1,0 +1,137 @@
+"""Exact trees of any depth and under any prior, by recursion over packed literals."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from occamjax.hypotheses.literals import Literals
+from occamjax.hypotheses.trees.exact import JOB_WORK, NANOSECOND, Brief, Found, in_blocks
+from occamjax.hypotheses.trees.subtrees import Menu, Subtrees, join, leaves_and_stumps
+from occamjax.kernels.packing import bucket, pad
+from occamjax.kernels.splits import split_gain, split_scores
+from occamjax.kernels.tiling import Tiling
+
+_ON_HOST = 2**17  # words, below which a call to the device costs more than the count
+_HELD = 2**21  # counts or words that one level of the recursion holds at a time
+_SIFTED = 2**28  # truth values, up to which packing every literal to find the repeats is quick
+
+
+def distinct_literals(literals: Literals) -> np.ndarray:
+    """The literals that do not cut the rows as an earlier, no more pointed one does, or the other way round.
+
+    That one, with the branches swapped if need be, gives a tree of the same size with an earlier key.
+    """
+    words, everything = literals.words, literals.rows.everything
+    part = int(everything[:, 0].argmax())  # its first bit is a row, which fixes the way round
+    cuts = np.where(words[part, :, :1] & 1, words ^ everything[:, None], words).swapaxes(0, 1)
+    least: dict[bytes, int] = {}
+    kept = []
+    for index, (cut, pointed) in enumerate(zip(cuts, literals.pointed.tolist(), strict=True)):
+        if pointed < least.get(name := cut.tobytes(), 2):
+            least[name] = pointed
+            kept.append(index)
+    return np.array(kept, np.intp)
+
+
+class Recursion:
+    """Its roots are places in `menu`."""
+
+    def __init__(self, literals: Literals, depth: int, largest: int) -> None:
+        self.literals, self.depth, self.largest, self.rows = literals, depth, largest, literals.rows
+        sift = len(literals) * literals.columns.sample.rows <= _SIFTED and depth > 1
+        self._used = distinct_literals(literals) if sift else np.arange(len(literals))
+        self.menu = Menu.of(literals).take(self._used)
+        self.count = len(self._used)
+        self.labels = len(literals.columns.sample.layout.labels)
+
+    @cached_property
+    def words(self) -> np.ndarray:
+        return self.literals.words[:, self._used]
+
+    @cached_property
+    def padded_words(self) -> np.ndarray:
+        """In one of a few lengths, made up with copies of the last literal, which change no maximum."""
+        step = max(16, bucket(self.count) // 16)
+        return self.words.take(np.arange(-(-self.count // step) * step), axis=1, mode="clip")
+
+    @property
+    def work(self) -> int:
+        count, words = self.count, self.rows.everything.size
+        work = count * (32 * words + 4 * self.labels * NANOSECOND) + (1500 + 4 * words) * NANOSECOND
+        for depth in range(
+            1, self.depth
+        ):  # a cell keeps about so many subtrees, and they are joined in pairs
+            kept = min(2**depth, self.largest + 1) * (1 if self.is_level else 2 * depth)
+            work = count * (2 * work + kept**2 * 400 * NANOSECOND)
+        return work + count * words * 32 * NANOSECOND // 2
+
+    @cached_property
+    def is_level(self) -> bool:
+        """Whether every literal costs the same."""
+        return bool(self.menu.bits[0] == self.menu.bits[-1] and not np.ptp(self.menu.pointed))
+
+    def blocks(self) -> list[np.ndarray]:
+        return in_blocks(self.count, min(JOB_WORK * self.count // self.work, self.count))
+
+    def stumps(self, brief: Brief) -> list[Found]:
+        return brief.best_of(
+            self._shallow(self.rows.everything[:, None], 1, brief.tiling), self.rows.baseline
+        )
+
+    def trees(self, roots: np.ndarray, brief: Brief) -> list[Found]:
+        def wanted(size: Any, gain: Any, bits: Any, pointed: Any) -> np.ndarray:
+            return brief.admits(size, self.rows.baseline - gain, bits, pointed)
+
+        found = [
+            join(
+                self._branches(self.rows.everything[:, None], some, self.depth, brief.tiling),
+                np.zeros_like(some),
+                self.menu.take(some),
+                wanted,
+            )
+            for some in (roots[block] for block in in_blocks(len(roots), self._step(self.depth)))
+        ]
+        return brief.best_of(Subtrees.chain(found), self.rows.baseline) if found else []
+
+    def _step(self, depth: int) -> int:
+        """How many roots of subtrees of this depth to take together."""
+        counts = (2 * self.count) ** (depth - 1) * self.labels
+        return _HELD // max(counts, 2 * self.rows.everything.size)
+
+    def _branches(self, masks: np.ndarray, asked: np.ndarray, depth: int, tiling: Tiling) -> Subtrees:
+        """The subtrees under roots at `depth` from the bottom, each asking one literal of one mask."""
+        holds = masks & self.words[:, asked]
+        cells = np.stack([holds, masks ^ holds], axis=2).reshape(len(masks), 2 * len(asked), -1)
+        return self._solve(cells, depth - 1, tiling)
+
+    def _solve(self, masks: np.ndarray, depth: int, tiling: Tiling) -> Subtrees:
+        """For each of the masks (parts, C, W), its unbeaten subtrees of at most this depth, in key order."""
+        parts = [self._shallow(masks, depth, tiling)]
+        if depth == 1:
+            return parts[0]
+        largest = self.largest - (self.depth - depth)
+        for block in in_blocks(masks.shape[1] * self.count, self._step(depth)):
+            cell, asked = np.divmod(block, self.count)
+            below = self._branches(masks[:, cell], asked, depth, tiling)
+            parts.append(join(below, cell, self.menu.take(asked), lambda size, *_: size <= largest))
+        return Subtrees.chain(parts).unbeaten().in_key_order()
+
+    def _shallow(self, masks: np.ndarray, depth: int, tiling: Tiling) -> Subtrees:
+        totals, cells = self.rows.scores(masks), masks.shape[1]
+        if cells == 1 or cells * self.words.size <= _ON_HOST:
+            inside = self.rows.scores(masks[:, :, None] & self.words[:, None])
+            gains, inside = split_gain(np, inside, totals[..., None] - inside), inside.swapaxes(0, 1)
+        else:
+            step = tiling.even(min(bucket(tiling.tile // self.count, 2), bucket(cells, 256)))
+            words, first = tiling.put((self.padded_words, self.rows.first))
+            counted = [
+                split_scores(pad(masks[:, start : start + step].swapaxes(0, 1), step), words, first, tiling)
+                for start in range(0, cells, step)
+            ]
+            gains, inside = (
+                np.concatenate(part)[:cells, ..., : self.count] for part in zip(*counted, strict=True)
+            )
+        return leaves_and_stumps(totals.T, inside, gains, self.menu, depth)

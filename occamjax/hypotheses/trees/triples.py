@@ -1,0 +1,175 @@
+"""Exact trees of depth 3, with one count for each unordered pair of literals and each third literal.
+
+The device gives the best last split in every cell of every pair, whatever it costs. From that comes the
+most that a tree of each size gains under each root. If all literals cost the same, that is the answer;
+if not, it says which roots are worth handing to the recursion.
+"""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from occamjax.hypotheses.trees.exact import JOB_WORK, NANOSECOND, Brief, Found, in_blocks
+from occamjax.hypotheses.trees.recursion import Recursion
+from occamjax.kernels.packing import bucket, pad
+from occamjax.kernels.splits import best_third_split, pair_table, split_gain
+from occamjax.kernels.tiling import Tiling
+
+MAX_TABLE = 2**24
+"""The most scores, labels times pairs of literals, that it keeps."""
+MAX_LABELS = 32
+"""The kernel is unrolled over the labels."""
+_PAIRS = 2**19  # the most of a root and a second literal in one job
+_SIZES = np.arange(2, 8)
+_BRANCH_SIZES = [[(left, size - 1 - left) for left in range(4) if 0 < size - left <= 4] for size in range(8)]
+
+
+class Triples:
+    def __init__(self, recursion: Recursion) -> None:
+        self.recursion, self.menu, self.rows = recursion, recursion.menu, recursion.rows
+        self.count = recursion.count
+        self._tables: Any = None
+
+    @cached_property
+    def whole(self) -> np.ndarray:
+        """The scores of all rows."""
+        return self.rows.scores(self.rows.everything)
+
+    @property
+    def work(self) -> int:
+        parts, width = self.rows.everything.shape
+        own = self.count**3 * parts * (32 * width + NANOSECOND)
+        return own if self.recursion.is_level else own + self.recursion.work
+
+    def blocks(self) -> list[np.ndarray]:
+        step = min(JOB_WORK * self.count // self.work, _PAIRS // self.count)
+        # Where the screen picks the roots, short jobs let it learn from the first ones.
+        return in_blocks(self.count, step if self.recursion.is_level else min(step, 16))
+
+    def stumps(self, brief: Brief) -> list[Found]:
+        if not self.recursion.is_level:
+            return self.recursion.stumps(brief)
+        gain, preorder = self.best_stump(self.rows.everything)
+        return [self._found((1, *preorder), gain, brief)]
+
+    def trees(self, roots: np.ndarray, brief: Brief) -> list[Found]:
+        block = _Block(self, roots, *self._count(roots, brief.tiling))
+        gains = block.gains()
+        if not self.recursion.is_level:
+            bits = self.menu.bits[roots] + (_SIZES[:, None] - 1) * self.menu.bits[0]
+            pointed = self.menu.pointed[roots] + (_SIZES[:, None] - 1) * self.menu.pointed.min()
+            hopeful = brief.admits(_SIZES[:, None], self.rows.baseline - gains, bits, pointed)
+            return self.recursion.trees(roots[hopeful.any(0)], brief)
+        best, places = gains.max(1), gains.argmax(1).tolist()
+        bits, pointed = _SIZES * self.menu.bits[0], _SIZES * self.menu.pointed[0]
+        return [
+            self._found(block.first_key(places[at], int(_SIZES[at])), int(best[at]), brief)
+            for at in np.flatnonzero(brief.admits(_SIZES, self.rows.baseline - best, bits, pointed))
+        ]
+
+    def _found(self, key: tuple[int, ...], gain: int, brief: Brief) -> Found:
+        size = key[0]
+        bits = float(brief.overheads[size] + size * self.menu.bits[0])
+        return key, self.rows.baseline - gain, bits, size * int(self.menu.pointed[0])
+
+    def best_stump(self, mask: np.ndarray) -> tuple[int, tuple[int, ...]]:
+        """The gain and the preorder of the first best stump on the rows of a mask (parts, W)."""
+        inside = self.rows.scores(mask[:, None] & self.recursion.words)
+        outside = self.rows.scores(mask)[:, None] - inside
+        gains = split_gain(np, inside, outside)
+        place = gains.argmax()
+        gain, holds, fails = int(gains[place]), inside[:, place].tolist(), outside[:, place].tolist()
+        labels = range(len(holds))
+        pair = next((i, j) for i in labels for j in labels if i != j and holds[i] + fails[j] == gain)
+        return gain, (int(self.menu.node[place]), *pair)
+
+    def _count(self, roots: np.ndarray, tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:
+        """The scores (labels, 2, 2, roots, literals) of the cells of each pair, and their best last splits."""
+        if self._tables is None:
+            words, first = tiling.put((self.recursion.padded_words, self.rows.first))
+            self._tables = words, pair_table(words, first, tiling.kernel), self.whole, first
+        low, high, every = int(roots[0]), int(roots[-1]) + 1, np.arange(self.count)
+        one, two = np.nonzero((every < low) | (every >= roots[:, None]))
+        pairs = np.stack([one + low, two], axis=1, dtype=np.int32)
+        step = tiling.even(min(bucket(tiling.tile // self.count, 2), bucket(self.count**2 // 8, 256)))
+        counted = [
+            best_third_split(pad(pairs[start : start + step], step), *self._tables, tiling)
+            for start in range(0, len(pairs), step)
+        ]
+
+        table = np.asarray(self._tables[1])[:, : self.count, : self.count]
+        single = np.diagonal(table, axis1=1, axis2=2)
+        scores = np.empty((len(table), 2, 2, len(roots), self.count), np.int32)
+        scores[:, 0, 0] = table[:, low:high]
+        scores[:, 0, 1] = single[:, low:high, None] - scores[:, 0, 0]
+        scores[:, 1, 0] = single[:, None] - scores[:, 0, 0]
+        scores[:, 1, 1] = (self.whole[:, None] - single[:, low:high])[..., None] - scores[:, 1, 0]
+
+        splits = np.full(scores.shape[1:], np.iinfo(np.int32).min, np.int32)
+        splits[:, :, one, two] = np.concatenate(counted)[: len(pairs)].T.reshape(2, 2, -1)
+        square = splits[..., low:high]  # two roots of the block were counted one way round only
+        np.maximum(square, square.transpose(1, 0, 3, 2), out=square)
+        return scores, splits
+
+
+class _Block:
+    """A block of roots. Arrays lead with the root's branch, and then the second literal's."""
+
+    def __init__(self, triples: Triples, roots: np.ndarray, scores: np.ndarray, splits: np.ndarray) -> None:
+        self.triples, self.roots, self.scores, self.splits = triples, roots, scores, splits
+        self.leaves = leaves = scores.max(0)
+        self.by_second = {
+            2: np.maximum(leaves[:, 0] + splits[:, 1], splits[:, 0] + leaves[:, 1]),
+            3: splits[:, 0] + splits[:, 1],
+        }
+        # A root asked twice leaves each of its branches whole.
+        own = ([[0], [1]], [[0], [1]], np.arange(len(roots)), roots)
+        self.branches = np.array(
+            [leaves[own], splits[own], *(each.max(2) for each in self.by_second.values())]
+        )
+        """(size, branch, root): the most that a subtree gains."""
+        self._stump = cache(self._find_stump)
+
+    def gains(self) -> np.ndarray:
+        """The most that a tree gains, for each of `_SIZES` and each root."""
+        gains = np.full((8, len(self.roots)), np.iinfo(np.int32).min)
+        for left in range(4):
+            sizes = gains[left + 1 : left + 5]
+            np.maximum(sizes, self.branches[left, 0] + self.branches[:, 1], out=sizes)
+        return gains[_SIZES]
+
+    def first_key(self, root: int, size: int) -> tuple[int, ...]:
+        then, otherwise = self.branches[:, :, root].T.tolist()
+        best = max(then[left] + otherwise[right] for left, right in _BRANCH_SIZES[size])
+        first, right = min(
+            (self._subtree(root, 0, left), right)
+            for left, right in _BRANCH_SIZES[size]
+            if then[left] + otherwise[right] == best
+        )
+        return (size, int(self.triples.menu.node[self.roots[root]]), *first, *self._subtree(root, 1, right))
+
+    def _subtree(self, root: int, branch: int, size: int) -> tuple[int, ...]:
+        if size < 2:
+            return (self._stump if size else self._leaf)(root, branch, int(self.roots[root]), branch)
+        second = int(self.by_second[size][branch, root].argmax())
+        then = otherwise = self._stump
+        if size == 2:
+            leaf_first = self.leaves[branch, 0, root, second] + self.splits[branch, 1, root, second]
+            if leaf_first == self.branches[2, branch, root]:
+                then = self._leaf
+            else:
+                otherwise = self._leaf
+        node = int(self.triples.menu.node[second])
+        return (node, *then(root, branch, second, 0), *otherwise(root, branch, second, 1))
+
+    def _leaf(self, root: int, branch: int, second: int, twig: int) -> tuple[int, ...]:
+        return (int(self.scores[:, branch, twig, root, second].argmax()),)
+
+    def _find_stump(self, root: int, branch: int, second: int, twig: int) -> tuple[int, ...]:
+        words = self.triples.recursion.words
+        one, two = words[:, self.roots[root]], words[:, second]
+        mask = self.triples.rows.everything & (~one if branch else one) & (~two if twig else two)
+        return self.triples.best_stump(mask)[1]

@@ -1,0 +1,96 @@
+"""The last split of a tree: what each literal gains on a set of rows when its two leaves differ.
+
+A gain is a sum of scores, as `scores.py` describes them.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from occamjax.kernels.scores import mask_scores, pair_scores
+from occamjax.kernels.tiling import Tiling
+
+
+def split_gain(xp: Any, inside: Any, outside: Any) -> Any:
+    """The most of `inside[i] + outside[j]` over two different labels, in one pass over the labels."""
+    gain = xp.maximum(inside[0] + outside[1], inside[1] + outside[0])
+    best_inside, best_outside = inside[0], outside[0]
+    for label in range(2, len(inside)):
+        best_inside = xp.maximum(best_inside, inside[label - 1])
+        best_outside = xp.maximum(best_outside, outside[label - 1])
+        gain = xp.maximum(gain, xp.maximum(inside[label] + best_outside, best_inside + outside[label]))
+    return gain
+
+
+@partial(jax.jit, static_argnames="tiling")
+def split_scores(
+    masks: jax.Array, words: jax.Array, first: jax.Array | None, tiling: Tiling
+) -> tuple[jax.Array, jax.Array]:
+    """For masks (C, parts, W) and literals: the gains (C, D), and the scores (C, labels, D) inside both."""
+
+    def count(masks: jax.Array, words: jax.Array, first: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        masks = masks.swapaxes(0, 1)
+        inside = pair_scores(masks, words, first, tiling.kernel)
+        return split_gain(jnp, inside, mask_scores(masks, first)[..., None] - inside), inside.swapaxes(0, 1)
+
+    return tiling.spread(count)(masks, words, first)
+
+
+@partial(jax.jit, static_argnames="kernel")
+def pair_table(words: jax.Array, first: jax.Array | None, kernel: str) -> jax.Array:
+    """The scores (labels, D, D) where two literals both hold; on its diagonal, where one does."""
+    return pair_scores(words, words, first, kernel)
+
+
+@partial(jax.jit, static_argnames="tiling")
+def best_third_split(
+    pairs: jax.Array,
+    words: jax.Array,
+    table: jax.Array,
+    whole: jax.Array,
+    first: jax.Array | None,
+    tiling: Tiling,
+) -> jax.Array:
+    """For pairs (P, 2) of literals, the most that any literal gains (P, 4) in each of the pair's cells.
+
+    Cells are ordered as in `cells.py`. Only the cell where both hold is counted: the other three follow
+    from `table`, which is the `pair_table`, and from `whole`, the scores of all rows.
+    """
+
+    def count(pairs: Any, words: Any, table: Any, whole: Any, first: Any) -> jax.Array:
+        one, two = pairs.T
+        triple = pair_scores(words[:, one] & words[:, two], words, first, tiling.kernel)
+
+        def cells(label: int) -> Any:
+            if first is not None and not label:  # the first of two labels scores 0
+                return [0] * 4, [0] * 4
+            scores = table[label]
+            single = jnp.diagonal(scores)
+            inside = _four_cells(triple[label], scores[one], scores[two], single)
+            totals = _four_cells(scores[one, two], single[one], single[two], whole[label])
+            return inside, [total[:, None] - part for total, part in zip(totals, inside, strict=True)]
+
+        inside, outside = zip(*map(cells, range(len(table))), strict=True)
+        gains = [
+            split_gain(jnp, [each[cell] for each in inside], [each[cell] for each in outside])
+            for cell in range(4)
+        ]
+        # One `reduce` over the four cells reads the counts once.
+        best = lax.reduce(
+            tuple(gains),
+            (jnp.int32(jnp.iinfo(jnp.int32).min),) * 4,
+            lambda left, right: tuple(map(jnp.maximum, left, right)),
+            (1,),
+        )
+        return jnp.stack(best, axis=1)
+
+    return tiling.spread(count)(pairs, words, table, whole, first)
+
+
+def _four_cells(both: Any, one: Any, two: Any, whole: Any) -> list[Any]:
+    return [both, one - both, two - both, whole - one - (two - both)]
