@@ -16,7 +16,7 @@ from occamjax.engine.evaluation import Evaluation
 from occamjax.engine.problem import Problem
 from occamjax.engine.scanning import Scan, scan_problem
 from occamjax.engine.search import search_problem
-from occamjax.hypotheses import Conjunctions, Hypotheses
+from occamjax.hypotheses import Conjunctions, Hypotheses, Trees, Union
 from occamjax.hypotheses.prior import check_count
 from occamjax.kernels.tiling import Tiling
 
@@ -29,7 +29,7 @@ Progress = Callable[[float], None]
 
 def default_hypotheses() -> Hypotheses:
     """What `certify` searches when it is given no class."""
-    return Conjunctions(2)
+    return Union([Conjunctions(32), Trees(None)], weights=[0.25, 0.75])
 
 
 def evaluate(
@@ -73,6 +73,7 @@ def scan(
     kernel: str | None = None,
     max_work: float = MAX_WORK,
     progress: Progress | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Scan:
     """Find the exact frontier of a class of any size, in fixed memory, or refuse at once.
 
@@ -82,6 +83,7 @@ def scan(
             code lengths up to its multiples.
         max_work: Refuse a class that needs more work than this many predictions of the kernel.
         progress: Called now and then with the fraction done.
+        checkpoint: A file to save to every few seconds and on Ctrl-C, and to resume from if it exists.
 
     The other arguments are those of `evaluate`.
     """
@@ -95,6 +97,7 @@ def scan(
         tally=Tally(problem.sample.rows, step) if census else None,
         max_work=_positive("max_work", max_work, infinite=True),
         report=_reporter(progress),
+        checkpoint=checkpoint,
     )
 
 

@@ -10,8 +10,6 @@ from occamjax.hypotheses.frontier import Entry
 from occamjax.hypotheses.goal import Confidence, Goal
 from occamjax.kernels.tiling import Tiling
 
-BUDGET = 2**42
-"""The work, in the unit of `Space.work`, that effort 1 gives the inexact search of one class."""
 _EXACT = 4  # a proof is worth this many budgets
 
 
@@ -34,7 +32,7 @@ def search_problem(
         def report_branch(done: float, branch: Branch = branch) -> None:
             report((branch.number + min(done, 1.0)) / len(problem.branches))
 
-        goal = Goal(confidence, branch.surcharge, effort * BUDGET, report_branch)
+        goal = Goal(confidence, branch.surcharge, effort, report_branch)
         if branch.space.explores and branch.space.work > min(_EXACT * goal.budget, max_work):
             proven &= branch.space.explore(goal, tiling)
         else:

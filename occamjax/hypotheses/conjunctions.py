@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from occamjax.data.sample import Sample
+from occamjax.hypotheses.conjunction_search import Conditions, search_conjunctions
+from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.prior import Prior, Weights, check_count
-from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space
+from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs, label_pairs
-from occamjax.hypotheses.subsets import Subsets, subset_of, subset_work
+from occamjax.hypotheses.subsets import Subsets, key_of, subset_of, subset_work
 from occamjax.kernels.cells import fold
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Conjunction, Constant, Rule
@@ -95,6 +99,8 @@ class _Variants:
 
 
 class _ConjunctionSpace(Space):
+    explores = True
+
     def __init__(self, conjunctions: Conjunctions, sample: Sample) -> None:
         super().__init__(sample)
         self.conjunctions = conjunctions
@@ -110,9 +116,7 @@ class _ConjunctionSpace(Space):
 
     @property
     def work(self) -> int:
-        return sum(
-            subset_work(len(self.literals), size, self.sample.rows, self.labels) for size in self.sizes
-        )
+        return sum(self._work(len(self.literals), size) for size in self.sizes)
 
     def rule(self, key: Key) -> Rule:
         labels = self.sample.layout.labels
@@ -163,3 +167,38 @@ class _ConjunctionSpace(Space):
             for size in self.sizes
         )
         return Jobs.chain([constant_jobs(self.sample, self.overheads[0]), *map(jobs, subsets)])
+
+    def explore(self, goal: Goal, tiling: Tiling) -> bool:
+        """A beam search, and then each size exactly, on as many of its cheapest literals as work allows."""
+
+        def offer(conditions: Conditions, then: int, otherwise: int, errors: int) -> None:
+            subset = [literal for literal, _ in conditions]
+            cell = sum(negated << bit for bit, (_, negated) in enumerate(reversed(conditions)))
+            if len(subset) == 1 and cell:
+                cell, then, otherwise = 0, otherwise, then
+            variant = (cell * self.labels + then) * (self.labels - 1) + otherwise - (otherwise > then)
+            bits = self.overheads[len(subset)] + self.literals.bits[subset].sum()
+            goal.add(Tile.of([(key_of(subset, variant), errors, bits, self.literals.pointed[subset].sum())]))
+
+        goal.run(constant_jobs(self.sample, self.overheads[0]))
+        search_conjunctions(self.literals, self.overheads, goal, offer)
+        proven, bits = True, self.literals.bits
+        for size in self.sizes:
+            # A literal is of no use if, beside the cheapest others, it costs more than a faultless rule may.
+            spare = goal.affordable(np.zeros(1, int))[0] - self.overheads[size] - bits[: size - 1].sum()
+            useful = int(np.searchsorted(bits, spare, side="right"))
+            if useful < size:
+                continue
+            allowed = goal.budget / 2 ** (size + 2)
+            count = (
+                bisect_right(range(size, useful + 1), allowed, key=partial(self._work, size=size)) + size - 1
+            )
+            proven &= count == useful
+            if count >= size and (proven or size <= 3):
+                cheapest = self.literals.take(np.arange(count))
+                subsets = Subsets(cheapest, size, self.overheads[size], _Variants(size, self.labels), tiling)
+                goal.run(subsets.contenders(goal))
+        return proven
+
+    def _work(self, literals: int, size: int) -> int:
+        return subset_work(literals, size, self.sample.rows, self.labels)

@@ -11,8 +11,9 @@ import numpy as np
 from occamjax.bounds import bits_ceiling, upper_bound
 from occamjax.hypotheses.frontier import Entry, Front
 from occamjax.hypotheses.prior import add_up
-from occamjax.hypotheses.protocol import Tile
+from occamjax.hypotheses.protocol import Jobs, Tile
 
+_BUDGET = 2**42
 _FEW = 2**10
 
 
@@ -46,15 +47,20 @@ class Goal:
     """
 
     def __init__(
-        self, confidence: Confidence, surcharge: float, budget: float, report: Callable[[float], None]
+        self, confidence: Confidence, surcharge: float, effort: float, report: Callable[[float], None]
     ) -> None:
-        self.confidence, self.surcharge, self.budget, self.report = confidence, surcharge, budget, report
+        self.confidence, self.surcharge, self.effort, self.report = confidence, surcharge, effort, report
+        self.budget = effort * _BUDGET
         self.front = Front()
         self._ranked: list[Entry] = []
         self._best: tuple[float, Entry] | None = None
 
     def add(self, tile: Tile) -> None:
         self.front.add(tile)
+
+    def run(self, jobs: Jobs) -> None:
+        for job in range(jobs.count):
+            self.add(jobs.run(job))
 
     @property
     def best(self) -> tuple[float, Entry]:

@@ -23,6 +23,8 @@ from occamjax.kernels import cells
 from occamjax.kernels.packing import bucket, pad
 from occamjax.kernels.tiling import Tiling
 
+_PACKING_WORK = 2**7  # for one literal on one row
+_COMPILING_WORK = 2**33  # for one cell
 _IN_FLIGHT = 3  # calls started ahead of the one that the host reads, so that the device is never idle
 
 
@@ -42,6 +44,10 @@ class Variants(Protocol):
         """The first variant with the largest gain, for the scores (labels, cells) of one subset."""
 
 
+def key_of(subset: list[int], variant: int) -> Key:
+    return len(subset), *reversed(subset[:-1]), subset[-1], variant
+
+
 def subset_of(key: Key) -> list[int]:
     """A key's literals, ascending."""
     return [*reversed(key[1:-2]), key[-2]]
@@ -50,7 +56,8 @@ def subset_of(key: Key) -> list[int]:
 def subset_work(literals: int, size: int, rows: int, labels: int) -> int:
     """`Space.work` for `Subsets.contenders`."""
     cell_work = 2 ** (size - 1) * (rows + 200 * labels)
-    return (math.comb(literals, size) + 64 * math.comb(literals, size - 1)) * cell_work
+    counting = (math.comb(literals, size) + 64 * math.comb(literals, size - 1)) * cell_work
+    return counting + _PACKING_WORK * literals * rows + (size > 1) * _COMPILING_WORK * 2 ** min(size, 10)
 
 
 class Subsets:
@@ -192,8 +199,10 @@ class Subsets:
         def keys(places: np.ndarray) -> list[Key]:
             chosen, variants = np.divmod(places, self.variants.count if every else 1)
             subsets = np.column_stack([prefixes[rows[chosen]], lasts[chosen]]).tolist()
-            pairs = zip(subsets, variants.tolist() if every else map(self._best_variant, subsets), strict=True)
-            return [(self.size, *reversed(subset[:-1]), subset[-1], variant) for subset, variant in pairs]
+            pairs = zip(
+                subsets, variants.tolist() if every else map(self._best_variant, subsets), strict=True
+            )
+            return [key_of(subset, variant) for subset, variant in pairs]
 
         return (
             Tile(errors, bits[:, None], pointed[:, None], keys)
