@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from occamjax.bounds import check_confidence, exact
@@ -9,6 +10,7 @@ from occamjax.certificate import Certificate
 from occamjax.data.column import level_text
 from occamjax.data.sample import Sample
 from occamjax.data.table import Table, as_table, listing
+from occamjax.hypotheses import Enumerated, Hypotheses
 
 _SLACK = 1e-7  # a figure further than this on the safe side was not made by rounding
 
@@ -17,17 +19,20 @@ class VerificationError(ValueError):
     """The certificate does not hold on this data."""
 
 
-def verify(cert: Certificate, X: Any, y: Any) -> bool:
+def verify(cert: Certificate, X: Any, y: Any, *, hypotheses: Hypotheses | None = None) -> bool:
     """Return True, or raise `VerificationError` naming the part of `cert` that is wrong for X and y.
 
     It checks the data's fingerprint, the pointed rows, the errors, the bits and the inequality. It cannot
     check the certificate's assumptions, or that the rule is optimal.
+
+    Given `hypotheses`, the rule is checked against that class and not the one that `cert` describes. A loaded
+    certificate of `Enumerated` needs it, since it holds no code; one of `Predictions` can do without.
     """
     if not isinstance(cert, Certificate):
         raise TypeError(
             f"cert must be a Certificate; got {type(cert).__name__}. For a file, use Certificate.load"
         )
-    table = as_table(X, cert.rows)
+    cert, table = _with_class(cert, hypotheses), as_table(X, cert.rows)
     try:
         sample = _same_sample(cert, table, y)
         _check_pointers(cert, sample)
@@ -37,6 +42,17 @@ def verify(cert: Certificate, X: Any, y: Any) -> bool:
     except ValueError as error:
         raise VerificationError(str(error)) from None
     return True
+
+
+def _with_class(cert: Certificate, hypotheses: Hypotheses | None) -> Certificate:
+    hypotheses = cert.hypotheses if hypotheses is None else hypotheses
+    if not isinstance(hypotheses, Hypotheses):
+        raise TypeError(f"hypotheses must be the class that was certified; got {type(hypotheses).__name__}")
+    rule = cert.rule
+    for number, (_, chosen) in enumerate(hypotheses.branches()):
+        if number == cert.branch and isinstance(chosen, Enumerated):
+            rule = chosen.restore(rule)
+    return replace(cert, hypotheses=hypotheses, rule=rule)
 
 
 def _same_sample(cert: Certificate, table: Table, y: Any) -> Sample:

@@ -1,7 +1,9 @@
 """Hypothesis classes. Each is one module behind the protocol of `protocol.py`."""
 
 from occamjax.hypotheses.conjunctions import Conjunctions
+from occamjax.hypotheses.enumerated import Enumerated
 from occamjax.hypotheses.parities import Parities
+from occamjax.hypotheses.predictions import Predictions
 from occamjax.hypotheses.protocol import Hypotheses
 from occamjax.hypotheses.stumps import Stumps
 from occamjax.hypotheses.trees import Trees
@@ -9,4 +11,15 @@ from occamjax.hypotheses.truth_tables import TruthTables
 from occamjax.hypotheses.union import Union
 from occamjax.hypotheses.votes import Votes
 
-__all__ = ["Conjunctions", "Hypotheses", "Parities", "Stumps", "Trees", "TruthTables", "Union", "Votes"]
+__all__ = [
+    "Conjunctions",
+    "Enumerated",
+    "Hypotheses",
+    "Parities",
+    "Predictions",
+    "Stumps",
+    "Trees",
+    "TruthTables",
+    "Union",
+    "Votes",
+]

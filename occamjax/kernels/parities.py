@@ -80,11 +80,8 @@ def _butterflies(values: jax.Array) -> jax.Array:
 
 def _least_by_size(errors: jax.Array) -> jax.Array:
     """From (2^low, lanes), the least over the positions with each number of bits set."""
-    least = [errors]
-    while len(least[0]) > 1:
-        without, within = zip(*(jnp.split(each, 2) for each in least), strict=True)
-        least = [without[0], *map(jnp.minimum, without[1:], within), within[-1]]
-    return jnp.concatenate(least)
+    most = jnp.full((len(errors).bit_length(), errors.shape[1]), jnp.iinfo(errors.dtype).max, errors.dtype)
+    return most.at[lax.population_count(jnp.arange(len(errors)))].min(errors, mode="promise_in_bounds")
 
 
 @partial(jax.jit, static_argnames="tiling")

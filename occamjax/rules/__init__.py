@@ -1,11 +1,24 @@
 """Plain predictors that print themselves. They use NumPy alone, and know nothing of codes or kernels."""
 
 from occamjax.rules.conjunction import Conjunction
+from occamjax.rules.indexed import Indexed
 from occamjax.rules.literal import Literal
 from occamjax.rules.parity import Parity
+from occamjax.rules.recorded import Recorded
 from occamjax.rules.rule import Constant, Rule
 from occamjax.rules.tree import Split
 from occamjax.rules.truth_table import TruthTable
 from occamjax.rules.vote import Vote
 
-__all__ = ["Conjunction", "Constant", "Literal", "Parity", "Rule", "Split", "TruthTable", "Vote"]
+__all__ = [
+    "Conjunction",
+    "Constant",
+    "Indexed",
+    "Literal",
+    "Parity",
+    "Recorded",
+    "Rule",
+    "Split",
+    "TruthTable",
+    "Vote",
+]

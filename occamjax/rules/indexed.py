@@ -1,0 +1,81 @@
+"""One index of a user's function of (index, row)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from occamjax.data import documents
+from occamjax.data.layout import Layout
+from occamjax.data.table import Table, listing
+from occamjax.rules.literal import Literal
+from occamjax.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from occamjax.kernels.indexed import Program
+
+
+@dataclass(frozen=True, repr=False)
+class Indexed(Rule, form="indexed"):
+    index: int
+    bits: float
+    layout: Layout = field(hash=False)
+    program: Program | None = field(default=None, compare=False)
+    """None once it has been saved and loaded: a certificate holds no code."""
+
+    @property
+    def literals(self) -> tuple[Literal, ...]:
+        return ()
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        return self.layout.labels
+
+    def decide(self, table: Table, codes: Mapping[Any, int]) -> np.ndarray:
+        if self.program is None:
+            raise ValueError(
+                f"a saved certificate holds no code. Call your own function with the index {self.index}"
+            )
+        found = self.program.codes_of(self.index, row_matrix(table, self.layout, self.program.row.dtype))
+        if (found < 0).any():
+            raise ValueError(
+                f"predict gives no label for index {self.index} on row {found.argmin()}. The labels are "
+                f"{listing(self.labels)}: give one of them, or its position if they are not numbers; "
+                "or list every possible label in labels="
+            )
+        return np.array([codes[label] for label in self.labels], np.uint8)[found]
+
+    def __str__(self) -> str:
+        return f"predict({self.index}, row)"
+
+    def fields(self) -> dict[str, Any]:
+        return {"index": self.index, "bits": self.bits}
+
+    @classmethod
+    def from_fields(cls, document: dict[str, Any], layout: Layout) -> Rule:
+        bits = float(documents.field(document, "bits", float, int))
+        return cls(documents.field(document, "index", int), bits, layout)
+
+
+def row_matrix(table: Table, layout: Layout, dtype: np.dtype) -> np.ndarray:
+    """The layout's columns as (rows, columns), with no value changed. In floats, a missing value is NaN."""
+    matrix = np.empty((table.rows, len(layout.names)), dtype)
+    for position, (name, declared) in enumerate(zip(layout.names, layout.columns, strict=True)):
+        column = table.find(name, position).as_kind(declared.kind)
+        with np.errstate(invalid="ignore"):
+            matrix[:, position] = column.values
+            changed = matrix[:, position].astype(column.values.dtype) != column.values
+        changed |= (matrix[:, position] < 0) != (column.values < 0)
+        if dtype.kind == "f":
+            matrix[column.missing, position] = np.nan
+        else:
+            changed |= column.missing
+        if changed.any():
+            value = column.value(int(changed.argmax()))
+            raise ValueError(
+                f"predict takes rows of {dtype}, which has no {value!r} in column {name!r}; convert it"
+            )
+    return matrix

@@ -1,0 +1,114 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import occamjax as oj
+from occamjax.data.sample import Sample
+from occamjax.hypotheses import enumerated
+from occamjax.kernels.tiling import Tiling
+from tests.hypotheses.conformance import Case, Conformance, cases
+
+RNG = np.random.default_rng(0)
+X = RNG.integers(8, size=(1100, 2))
+Y = np.where((X[:, 0] > 3) ^ (RNG.random(1100) < 0.2), 5, -1)
+
+
+def threshold(index, row):
+    return jnp.where(row[index % 2] > index // 2 / 40, 5, -1)
+
+
+def thresholds(case):
+    return [[5 if row[i % 2] > i // 2 / 40 else -1 for row in case.X.tolist()] for i in range(150)]
+
+
+def shift(index, row):
+    return (index >> row[0]) % 3
+
+
+def shifts(case):
+    return [["abc"[(i >> row[0]) % 3] for row in case.X.tolist()] for i in range(99) if i != 7]
+
+
+def lengths(index):
+    return jnp.where(index == 7, jnp.inf, 2 * jnp.log2(index + 2))
+
+
+class TestEnumerated(Conformance):
+    case = cases(
+        Case("thresholds", X / 4 + 0.01, Y.tolist(), oj.Enumerated(threshold, 150), thresholds),
+        Case("text, with bits", X[:30], list("abc" * 10), oj.Enumerated(shift, 99, lengths), shifts),
+    )
+
+    def verify(self, loaded, case):
+        return oj.verify(loaded, case.X, case.y, hypotheses=case.hypotheses)
+
+
+def test_a_loaded_certificate_needs_its_class_again():
+    union = oj.Union([oj.Predictions([[5] * len(Y)]), oj.Enumerated(threshold, 400)])
+    cert = oj.certify(X, Y, union)
+    loaded = oj.Certificate.from_json(cert.to_json())
+    assert oj.verify(cert, X, Y) and oj.verify(loaded, X, Y, hypotheses=union)
+    with pytest.raises(ValueError, match="hypotheses=Enumerated"):
+        oj.verify(loaded, X, Y)
+    with pytest.raises(ValueError, match="holds no code"):
+        loaded.predict(X)
+    with pytest.raises(oj.VerificationError, match="errors"):
+        oj.verify(loaded, X, Y, hypotheses=oj.Union([union.classes[0], oj.Enumerated(lambda i, row: 5, 400)]))
+
+
+def test_neither_indices_nor_rows_are_narrowed():
+    wanted, rows = 2**40 + 3, np.array([[1.0], [1 + 2**-40]] * 4)
+    listed = oj.Enumerated(lambda index, row: (index == wanted) & (row[0] > 1), 2**41)
+    sample = Sample.of(rows, [0, 1] * 4)
+    jobs = listed.bind(sample).tiles(Tiling.choose(2**10))
+    tile = jobs.run(wanted // (2**41 // jobs.count))
+    assert tile.keys(np.flatnonzero(tile.errors == 0)) == [(wanted,)]
+    assert not jax.config.jax_enable_x64
+    with pytest.raises(ValueError, match=r"2,199,023,255,552 rules.*lower size"):
+        oj.certify(rows, [0, 1] * 4, listed)
+
+
+def test_counts_and_predictions_round_alike():
+    rows = RNG.integers(-3, 4, size=(200, 5)) / 10
+
+    def tied(index, row):
+        return (index // 7 ** jnp.arange(5) % 7 - 3) * 0.1 @ row > 0
+
+    every = oj.evaluate(rows, rows[:, 0] > 0, oj.Enumerated(tied, 7**5))
+    assert every.errors.tolist() == every.error_matrix().sum(1).tolist()
+
+
+def test_lengths_too_many_to_hold_are_checked_in_a_stream(monkeypatch):
+    held = oj.evaluate(X[:30], list("abc" * 10), listed := oj.Enumerated(shift, 99, lengths))
+    monkeypatch.setattr(enumerated, "_LENGTHS", 16)
+    streamed = oj.evaluate(X[:30], list("abc" * 10), oj.Enumerated(listed.predict, 99, lengths))
+    assert (streamed.bits.tolist(), list(streamed)) == (held.bits.tolist(), list(held))
+    assert oj.Enumerated(shift, 64, lambda index: 6 - 1e-6).length(63) >= 6
+    with pytest.raises(ValueError, match=r"Kraft sum of 1\.25 over its first 80"):
+        oj.Enumerated(shift, 99, lambda index: 6).length(0)
+
+
+def test_options_tell_functions_and_their_constants_apart():
+    def digest(limits):
+        listed = oj.Enumerated(lambda index, row: row[0] > jnp.asarray(limits)[index], len(limits))
+        listed.bind(Sample.of(X, Y > 0))
+        return listed.options()["digest"]
+
+    assert digest(np.arange(5000.0)) == digest(np.arange(5000.0)) != digest(np.r_[np.arange(4999.0), 0])
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "message"),
+    [
+        (X, (lambda index, row: jnp.where(index == 2, 0, 5), 4), "no label for index 2 on row 0"),
+        (X, (lambda index, row: row, 4), "must give one label"),
+        (X / 2, (shift, 4), "takes rows of int64"),
+        (X.astype(str), (threshold, 4), "is categorical"),
+        (X, (threshold, 4, [1, 1, 1, 1]), "Kraft sum of 2"),
+        (X, (threshold, 0), "size must be"),
+    ],
+)
+def test_bad_input_is_refused(rows, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        oj.certify(rows, Y, oj.Enumerated(*arguments))
