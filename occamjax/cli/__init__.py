@@ -11,6 +11,7 @@ from occamjax.cli.certify import certify
 from occamjax.cli.console import escape_unencodable, guarded
 from occamjax.cli.demo import demo
 from occamjax.cli.saved import predict, verify
+from occamjax.cli.sweep import sweep
 
 app = typer.Typer(
     name="occamjax",
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, certify, verify, predict, bound, plan):
+for command in (demo, certify, verify, predict, bound, plan, sweep):
     app.command()(guarded(command))
 
 

@@ -117,7 +117,7 @@ def scan_problem(
 
 
 class _Position:
-    """How far a scan has come, and all that it has kept. With a path, it starts from there and saves there."""
+    """How far a scan has come, and what it has kept. With a path, it starts from there and saves there."""
 
     def __init__(
         self, problem: Problem, tile: int, top: int, tally: Tally | None, path: str | os.PathLike[str] | None

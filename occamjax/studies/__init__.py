@@ -2,5 +2,8 @@
 
 from occamjax.studies.planted import Planted
 from occamjax.studies.population import Population
+from occamjax.studies.results import Results
+from occamjax.studies.sweeping import sweep
+from occamjax.studies.trials import coverage
 
-__all__ = ["Planted", "Population"]
+__all__ = ["Planted", "Population", "Results", "coverage", "sweep"]

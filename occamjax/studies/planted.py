@@ -12,9 +12,10 @@ import numpy as np
 
 from occamjax.data.column import from_array
 from occamjax.data.table import MAX_COLUMNS, Table, default_names
+from occamjax.engine.stack import StackLiterals
 from occamjax.hypotheses.prior import check_count
 from occamjax.rules import Conjunction, Constant, Literal, Rule, Split
-from occamjax.studies.source import Source, check_name, stream
+from occamjax.studies.source import Source, check_name, streams
 
 MAX_CELLS = 2**28
 _BLOCK = 2**16
@@ -66,13 +67,9 @@ class Planted(Source):
         fields = {"columns": self.columns, "literals": self.literals, "noise": self.noise}
         return {"name": self.name, "planted": self.kind, **fields}
 
-    def draw(self, rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        return self._draw_all(rows, [seed])
-
-    def _draw_all(self, rows: int, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """The samples of these seeds, one below another."""
+    def _draw(self, rows: int, seeds: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         width = 1 + (-(-self.columns // 64) if self.kind == "bits" else self.columns)
-        words = np.concatenate([stream(rows, seed).random_raw((rows, width)) for seed in seeds])
+        words = np.concatenate([stream.random_raw((rows, width)) for stream in streams(rows, seeds)])
         if self.kind == "bits":
             X = np.unpackbits(words[:, 1:].view(np.uint8), axis=1, count=self.columns).view(bool)
         else:
@@ -80,6 +77,31 @@ class Planted(Source):
         planted = X[:, : self.literals].T
         holds = np.ascontiguousarray(planted if self.kind == "bits" else planted <= self.threshold).all(0)
         return X, holds ^ (_uniform(words[:, 0]) < self.noise)
+
+    def most_literals(self, rows: int) -> list[int]:
+        return [1 if self.kind == "bits" else rows] * self.columns
+
+    def moments(self, literals: StackLiterals, members: Sequence[np.ndarray]) -> list[np.ndarray]:
+        column = literals.column.T
+        edge = np.full(column.shape, 0.5)
+        if self.kind == "numbers":
+            table = literals.stack.whole.table
+            edge = np.array([table.column(j).values for j in range(self.columns)])[column, literals.row.T]
+        given_planted = np.where(column < self.literals, np.minimum(edge / self.threshold, 1), edge)
+        result = []
+        for subset in members:
+            volume = np.ones((len(subset), column.shape[1]))
+            inside = volume * _volume(self._planted)
+            places = [(column[member], edge[member], given_planted[member]) for member in subset.T]
+            for own in places:
+                # Of the literals on one column, the lowest threshold implies the others.
+                implied = np.zeros(volume.shape, bool)
+                for other in places:
+                    implied |= (other[0] == own[0]) & (other[1] < own[1])
+                volume, inside = volume * np.where(implied, 1, own[1]), inside * np.where(implied, 1, own[2])
+            true = self.noise * volume + (1 - 2 * self.noise) * inside
+            result.append(np.array([volume - true, true]))
+        return result
 
     def risk(self, rule: Rule) -> float:
         if not isinstance(rule, Rule):

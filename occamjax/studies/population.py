@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from occamjax.data.cuts import cut
 from occamjax.data.files import ReadOptions, read_labelled
 from occamjax.data.labels import label_array
 from occamjax.data.sample import Sample
 from occamjax.data.schema import read_schema
 from occamjax.data.table import Table
+from occamjax.engine.stack import StackLiterals
+from occamjax.kernels.packing import pack, word_count
 from occamjax.rules import Rule
-from occamjax.studies.source import Source, check_name, stream
+from occamjax.studies.source import Source, check_name, streams
+
+_BLOCK = 2**20  # words
 
 
 class Population(Source):
@@ -62,13 +69,13 @@ class Population(Source):
         fields = {"fingerprint": whole.fingerprint, "layout": whole.layout.to_json()}
         return {"name": self.name, "replace": self.replace, **fields}
 
-    def draw(self, rows: int, seed: int = 0) -> tuple[Table, np.ndarray]:
-        picks = self._picks(rows, seed)
-        table = Table([column.take(picks) for column in self._columns], rows, named=self._whole.table.named)
+    def _draw(self, rows: int, seeds: Sequence[int]) -> tuple[Table, np.ndarray]:
+        picks = np.concatenate([self._picks(rows, stream) for stream in streams(rows, seeds)])
+        table = Table([each.take(picks) for each in self._columns], len(picks), named=self._whole.table.named)
         return table, label_array(self.labels)[self._whole.codes[picks]]
 
-    def _picks(self, rows: int, seed: int) -> np.ndarray:
-        random = np.random.RandomState(stream(rows, seed))
+    def _picks(self, rows: int, stream: np.random.PCG64) -> np.ndarray:
+        random = np.random.RandomState(stream)
         if self.replace:
             return random.randint(self._whole.rows, size=rows, dtype=np.int64)
         if rows > self._whole.rows:
@@ -78,3 +85,43 @@ class Population(Source):
     def risk(self, rule: Rule) -> float:
         codes = {label: code for code, label in enumerate(self.labels)}
         return np.count_nonzero(rule.decide(self._whole.table, codes) != self._whole.codes) / self._whole.rows
+
+    def most_literals(self, rows: int) -> list[int]:
+        is_pointed = self._whole.layout.is_pointed
+        return [min(count, rows) if is_pointed(j) else count for j, count in enumerate(self._literal_counts)]
+
+    @cached_property
+    def _literal_counts(self) -> list[int]:
+        return [len(cut(self._whole, position)) for position in range(len(self._columns))]
+
+    def moments(self, literals: StackLiterals, members: Sequence[np.ndarray]) -> list[np.ndarray]:
+        # Samples of one table share many literals and subsets, and each is counted once.
+        names, words = self._distinct(literals)
+        labels = pack(self._whole.codes == np.arange(len(self.labels))[:, None])
+        step, result = max(1, _BLOCK // labels.size), []
+        for subset in members:
+            keys = np.zeros((len(subset), len(literals.stack)), np.int64)
+            for member in subset.T:
+                keys = np.unique(keys * len(words) + names[member], return_inverse=True)[1]
+            which, sample = np.divmod(np.unique(keys, return_index=True)[1], keys.shape[1])
+            distinct, counts = names[subset[which], sample[:, None]], []
+            for start in range(0, len(distinct), step):
+                holds = np.bitwise_and.reduce(words[distinct[start : start + step]], axis=1)
+                counts.append(np.bitwise_count(holds & labels[:, None]).sum(-1))
+            result.append(np.concatenate(counts, axis=1)[:, keys] / self._whole.rows)
+        return result
+
+    def _distinct(self, literals: StackLiterals) -> tuple[np.ndarray, np.ndarray]:
+        """A number (literals, samples) for each different literal, and its words on the whole table."""
+        names, rows = literals.place.copy(), literals.row
+        for position in filter(self._whole.layout.is_pointed, np.unique(literals.column)):
+            column, here = literals.stack.whole.table.column(position), literals.column == position
+            ranks = np.unique(column.values[rows[here]], return_inverse=True)[1]
+            names[here] = np.where(column.missing[rows[here]], 0, ranks + 1)
+        names = np.where(np.isfinite(literals.bits), names * len(self._columns) + literals.column, -1)
+        distinct, first, names = np.unique(names, return_index=True, return_inverse=True)
+        words = np.zeros((len(distinct), word_count(self._whole.rows)), np.uint32)
+        for number in np.flatnonzero(distinct >= 0):
+            literal = literals.literal(*divmod(int(first[number]), names.shape[1]))
+            words[number] = pack(literal.holds(self._whole.table))
+        return names.T, words

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from occamjax.data.sample import Sample
 from occamjax.data.table import MAX_ROWS
+from occamjax.engine.stack import StackLiterals
 from occamjax.hypotheses.prior import check_count
 from occamjax.rules import Rule
 
 MAX_SEED = 2**63 - 1
 _DRAWS = 0x6F6363  # keeps the stream that draws rows apart from the shuffle of the same seed
+_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835
 
 
 class Source(ABC):
@@ -21,9 +24,17 @@ class Source(ABC):
     labels: tuple[Any, ...]
     schema: Any = None
 
-    @abstractmethod
     def draw(self, rows: int, seed: int = 0) -> tuple[Any, np.ndarray]:
         """A sample (X, y). The same seed gives the same sample, and with more rows it extends it."""
+        return self._draw(rows, [check_count("seed", seed, 0, MAX_SEED)])
+
+    def samples(self, rows: int, seeds: Sequence[int]) -> Sample:
+        """The samples of these seeds, one below another."""
+        # The rows come in random order already, so every sample can take the same shuffle.
+        return Sample.of(*self._draw(rows, seeds), schema=self.schema, labels=self.labels)
+
+    @abstractmethod
+    def _draw(self, rows: int, seeds: Sequence[int]) -> tuple[Any, np.ndarray]: ...
 
     @abstractmethod
     def risk(self, rule: Rule) -> float:
@@ -33,18 +44,29 @@ class Source(ABC):
     def to_json(self) -> dict[str, Any]:
         """All that decides its samples."""
 
-    def sample(self, rows: int, seed: int) -> Sample:
-        # The rows come in random order already, so every sample can take the same shuffle.
-        return Sample.of(*self.draw(rows, seed), schema=self.schema, labels=self.labels)
+    @abstractmethod
+    def most_literals(self, rows: int) -> list[int]:
+        """For each column, the most literals that a sample can have."""
+
+    @abstractmethod
+    def moments(self, literals: StackLiterals, members: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each size of subset, the probability (labels, subsets, samples) that all its literals hold."""
 
     def __repr__(self) -> str:
         return self.name
 
 
-def stream(rows: int, seed: int) -> np.random.PCG64:
-    """The random bits of one sample. NumPy freezes this stream, so a sweep can be resumed after an upgrade."""
+def streams(rows: int, seeds: Sequence[int]) -> Iterator[np.random.PCG64]:
+    """The random bits of each seed in turn. NumPy freezes this stream, so a sweep survives an upgrade.
+
+    It is `PCG64(_DRAWS).jumped(seed)`, without building a generator, which takes longer than a small draw.
+    """
     check_count("rows", rows, 1, MAX_ROWS)
-    return np.random.PCG64([_DRAWS, check_count("seed", seed, 0, MAX_SEED)])
+    generator = np.random.PCG64(_DRAWS)
+    start = generator.state
+    for seed in seeds:
+        generator.state = start
+        yield generator.advance(seed * _JUMP % 2**128)
 
 
 def check_name(name: Any, default: str) -> str:

@@ -1,0 +1,80 @@
+"""`sweep`: from a spec to a table of bounds, on one process or many."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from occamjax.cli.console import BAD_INPUT, INTERRUPTED, notify, progress_bar
+
+
+def sweep(
+    spec: Annotated[Path, Argument(metavar="SPEC", help="The grid, as TOML or JSON.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For results.parquet, and the pieces to resume from.")],
+    distributed: Annotated[
+        bool, Option("--distributed", help="Join the other processes of a Slurm or Open MPI job.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Join by hand: the address where process 0 listens.")
+    ] = None,
+    processes: Annotated[int | None, Option(metavar="N", min=1, help="With --coordinator: how many.")] = None,
+    process: Annotated[
+        int | None, Option(metavar="I", min=0, help="With --coordinator: this one, from 0.")
+    ] = None,
+) -> None:
+    """Find the best rule and its bound in every cell of a grid.
+
+    Run the same command again to resume. Several processes share out the cells, and must all see DIR.
+    """
+    by_hand = [value is not None for value in (coordinator, processes, process)]
+    if any(by_hand) and (distributed or not all(by_hand)):
+        raise ValueError("give either --distributed, or all of --coordinator, --processes and --process")
+    if process is not None and processes is not None and process >= processes:
+        raise ValueError(f"--process must be from 0 to {processes - 1}; got {process}")
+    if coordinator is not None and not _has_port(coordinator):
+        raise ValueError(f"--coordinator must be a host and a port, such as node1:7000; got {coordinator!r}")
+
+    import jax
+
+    from occamjax.certificate import show_bound
+    from occamjax.studies import sweeping
+
+    if distributed or coordinator:
+        # Processes exchange only files, so none needs a socket for collectives.
+        jax.config.update("jax_cpu_collectives_implementation", None)
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process,
+            coordinator_bind_address=coordinator,  # left to itself, JAX listens on every interface
+            cluster_detection_method="deactivate" if coordinator else None,
+        )
+    try:
+        with progress_bar("Sweeping") as report:
+            results = sweeping.sweep(spec, out=out, progress=report)
+    except BaseException as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        if jax.distributed.is_initialized():
+            # JAX's own exit handler would wait minutes for the other processes. This one runs before it.
+            atexit.register(os._exit, INTERRUPTED if interrupted else BAD_INPUT)
+        if not interrupted:
+            raise
+        notify(f"interrupted; the finished work is saved in {out}. Run the same command again to resume")
+        raise typer.Exit(INTERRUPTED) from None
+    if jax.process_index() == 0:
+        print(f"{len(results):,} rows in {out / sweeping.RESULTS}")
+        for delta in results.metadata["spec"]["deltas"]:
+            best = results.best(delta)
+            cell = f"{best['hypotheses']} on {best['rows']:,} rows of {best['source']}, seed {best['seed']}"
+            print(f"\nBest at delta {delta:g}: {cell}\n{best['rule']}")
+            print(f"true error rate <= {show_bound(best['paid_bound'])}, the choice of this cell included")
+
+
+def _has_port(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    return bool(host) and port.isascii() and port.isdigit() and 0 < int(port) < 2**16

@@ -1,0 +1,249 @@
+"""The grid of a sweep, checked in full before any work starts. Every message names the key at fault."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import math
+import numbers
+import os
+import reprlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from occamjax import storage
+from occamjax.bounds import check_confidence
+from occamjax.data.files import ReadOptions
+from occamjax.data.table import MAX_ROWS
+from occamjax.engine.checkpoint import digest
+from occamjax.hypotheses import Hypotheses, Union
+from occamjax.hypotheses.prior import check_count
+from occamjax.hypotheses.protocol import _CLASSES
+from occamjax.studies.planted import Planted
+from occamjax.studies.population import Population
+from occamjax.studies.source import MAX_SEED, Source
+
+VERSION = 1
+MAX_BYTES = 2**22
+MAX_AXIS = 10**4
+MAX_RESULTS = 10**7
+MAX_SAMPLE_CELLS = 2**33
+MAX_UNION_DEPTH = 8
+
+_KEYS = ("sources", "rows", "seeds", "classes", "priors", "deltas", "methods")
+_DEFAULTS = {"version": VERSION, "seeds": 1, "priors": [{}], "deltas": 0.05, "methods": "binomial"}
+_READ_KEYS = {"file": str, "target": str | int, "replace": bool, "name": str, "schema": str | Mapping}
+_WORD_LISTS = ("missing", "ignore", "categorical")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One class under one prior."""
+
+    name: str
+    prior: str
+    hypotheses: Hypotheses
+
+
+@dataclass(frozen=True)
+class Spec:
+    sources: list[Source]
+    rows: list[int]
+    seeds: list[int]
+    classes: list[Contender]
+    deltas: list[float]
+    methods: list[str]
+
+    @classmethod
+    def of(cls, spec: Any, grid: Mapping[str, Any]) -> Spec:
+        """From a path, a mapping or None. The keys of `grid` take the place of its own."""
+        if isinstance(spec, str | os.PathLike):
+            path = Path(spec)
+            if path.stat().st_size > MAX_BYTES:
+                raise ValueError(f"spec {path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+            document = storage.read_document(path, "spec", toml=path.suffix != ".json")
+            with blaming(f"spec {path}"):
+                return cls._of({**document, **grid}, Path() if "sources" in grid else path.parent)
+        if spec is not None and not isinstance(spec, Mapping):
+            raise TypeError(f"spec must be a path or a mapping; got {reprlib.repr(spec)}")
+        return cls._of({**(spec or {}), **grid}, Path())
+
+    @classmethod
+    def _of(cls, given: dict[str, Any], folder: Path) -> Spec:
+        given = {**_DEFAULTS, **given}
+        if type(version := given.pop("version")) is not int or version != VERSION:
+            raise ValueError(f"version: this occamjax reads version {VERSION}, not {reprlib.repr(version)}")
+        _check_keys(given, _KEYS, _KEYS)
+        rows = axis("rows", given["rows"], lambda n: check_count("a number of rows", n, 1, MAX_ROWS))
+        seeds = _seeds(given["seeds"])
+        deltas, methods = (
+            axis("deltas", given["deltas"], check_delta),
+            axis("methods", given["methods"], check_method),
+        )
+        classes = axis("classes", given["classes"], _class, lambda each: digest(each.to_json()))
+        priors = axis("priors", given["priors"], _prior, repr)
+        sources = _listed("sources", given["sources"], MAX_AXIS)
+        size = math.prod(map(len, (sources, rows, seeds, classes, priors, deltas, methods)))
+        if size > MAX_RESULTS:
+            raise ValueError(f"the grid has {size:,} cells, above the limit of {MAX_RESULTS:,}; split it")
+        contenders = []
+        for number, (name, options) in enumerate(priors):
+            for each in classes:
+                with blaming(f"priors[{number}] on {each}"):
+                    contenders.append(Contender(str(each), name, _with_prior(each, options)))
+        sources = axis("sources", sources, lambda source: _source(source, folder), str)
+        for source in sources:
+            if max(rows) * len(source.most_literals(1)) > MAX_SAMPLE_CELLS:
+                raise ValueError(f"rows: a sample of {source} would pass {MAX_SAMPLE_CELLS:,} cells")
+        return cls(sources, rows, seeds, contenders, deltas, methods)
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """All that decides the results, as JSON."""
+        classes = [{"name": c.name, "prior": c.prior, **c.hypotheses.to_json()} for c in self.classes]
+        return {
+            "sources": [source.to_json() for source in self.sources],
+            "rows": self.rows,
+            "seeds": len(self.seeds) if self.seeds == list(range(len(self.seeds))) else self.seeds,
+            "classes": classes,
+            "deltas": self.deltas,
+            "methods": self.methods,
+        }
+
+
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError, FileNotFoundError) as error:
+        fault = TypeError if isinstance(error, TypeError) else ValueError
+        raise fault(f"{key}: {error}") from None
+
+
+def axis(key: str, given: Any, check: Callable[[Any], Any], identity: Callable[[Any], Any] = repr) -> list:
+    """One value or a list of different ones, each passed through `check`."""
+    values = []
+    for number, value in enumerate(_listed(key, given, MAX_AXIS)):
+        with blaming(f"{key}[{number}]"):
+            values.append(check(value))
+    names = list(map(identity, values))
+    if (twice := Counter(names).most_common(1)[0])[1] > 1:
+        raise ValueError(f"{key}: {values[names.index(twice[0])]} is listed twice")
+    return values
+
+
+def check_delta(delta: Any) -> float:
+    check_confidence(delta, "binomial")
+    return float(delta)
+
+
+def check_method(method: Any) -> str:
+    check_confidence(0.5, method)
+    return str(method)
+
+
+def _listed(key: str, given: Any, most: int) -> list:
+    if not isinstance(given, list | tuple | range) and not (isinstance(given, np.ndarray) and given.ndim):
+        return [given]
+    if not 0 < len(given[: most + 1]) <= most:
+        raise ValueError(f"{key}: must list from 1 to {most:,} values")
+    return list(given)
+
+
+def _seeds(given: Any) -> list[int]:
+    with blaming("seeds"):
+        if isinstance(given, numbers.Integral) or not isinstance(given, Sized):
+            return list(range(check_count("a number of seeds", given, 1, MAX_RESULTS)))
+    listed = _listed("seeds", given, MAX_RESULTS)
+    with blaming("seeds"):
+        seeds = [check_count("a seed", seed, 0, MAX_SEED) for seed in listed]
+    if len(set(seeds)) < len(seeds):
+        raise ValueError(f"seeds: {Counter(seeds).most_common(1)[0][0]} is listed twice")
+    return seeds
+
+
+def _check_keys(given: Iterable[Any], known: Iterable[str], needed: Iterable[str] = ()) -> None:
+    known = list(known)
+    for key in given:
+        if key not in known:
+            near = difflib.get_close_matches(str(key)[:100], known, 1)
+            mend = f"did you mean {near[0]!r}?" if near else f"the keys are {', '.join(known)}"
+            raise ValueError(f"unknown key {reprlib.repr(key)}; {mend}")
+    for key in needed:
+        if key not in given:
+            raise ValueError(f"the key {key!r} is missing")
+
+
+def _check_arguments(given: Mapping[str, Any], made: type, *, less: str = "") -> None:
+    takes = inspect.signature(made).parameters
+    needed = [name for name, parameter in takes.items() if parameter.default is parameter.empty]
+    _check_keys(given, [name for name in takes if name != less], needed)
+
+
+def _source(given: Any, folder: Path) -> Source:
+    if isinstance(given, Source):
+        return given
+    if isinstance(given, str | os.PathLike):
+        given = {"file": os.fspath(given)}
+    if not isinstance(given, Mapping) or ("file" in given) == ("planted" in given):
+        raise ValueError(
+            f"a source has either the key 'file' or the key 'planted'; got {reprlib.repr(given)}"
+        )
+    options = dict(given)
+    if "planted" in options:
+        if (kind := options.pop("planted")) not in ("bits", "numbers"):
+            raise ValueError(f"planted must be 'bits' or 'numbers'; got {reprlib.repr(kind)}")
+        _check_arguments(options, Planted, less="kind")
+        return Planted(**options, kind=kind)
+    types: dict[str, Any] = {each.name: str for each in fields(ReadOptions)}
+    types |= {"header": bool, "skip": int, **dict.fromkeys(_WORD_LISTS, str | list | tuple), **_READ_KEYS}
+    _check_keys(options, types)
+    for key, value in options.items():
+        if not isinstance(value, types[key]) and not (key in ("file", "schema") and isinstance(value, Path)):
+            raise ValueError(f"{key} cannot be {reprlib.repr(value)}")
+    if isinstance(options.get("schema"), str):
+        options["schema"] = folder / options["schema"]
+    return Population.read(folder / options.pop("file"), **options)
+
+
+def _class(given: Any, depth: int = 0) -> Hypotheses:
+    if isinstance(given, Hypotheses):
+        return given
+    if isinstance(given, str):
+        given = {"class": given}
+    if not isinstance(given, Mapping) or "class" not in given:
+        raise ValueError(f"a class needs the key 'class', such as 'Stumps'; got {reprlib.repr(given)}")
+    options, newest = dict(given), {name: made for (name, _), made in sorted(_CLASSES.items())}
+    if not isinstance(name := options.pop("class"), str) or name not in newest:
+        raise ValueError(f"class must be one of {', '.join(newest)}; got {reprlib.repr(name)}")
+    _check_arguments(options, newest[name])
+    if newest[name] is Union:
+        if depth >= MAX_UNION_DEPTH:
+            raise ValueError(f"unions are nested deeper than the limit of {MAX_UNION_DEPTH}")
+        options["classes"] = axis("classes", options["classes"], lambda each: _class(each, depth + 1), id)
+    return newest[name](**options)
+
+
+def _prior(given: Any) -> tuple[str, dict[str, Any]]:
+    if not isinstance(given, Mapping):
+        raise ValueError(f"a prior is a table of options, such as uniform = true; got {reprlib.repr(given)}")
+    options = dict(given)
+    _check_keys(options, ("column_weights", "size_weights", "uniform"))
+    return ", ".join(f"{key}={value!r}" for key, value in options.items()) or "default", options
+
+
+def _with_prior(hypotheses: Hypotheses, prior: dict[str, Any]) -> Hypotheses:
+    if not prior:
+        return hypotheses
+    options = hypotheses.options()
+    if isinstance(hypotheses, Union):
+        return Union([_with_prior(each, prior) for each in hypotheses.classes], options["weights"] or None)
+    _check_keys(prior, inspect.signature(type(hypotheses)).parameters)
+    return hypotheses.from_options({**options, **prior})

@@ -1,0 +1,139 @@
+"""`sweep`: a grid of bounds, shared among processes and saved as it goes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from itertools import chain, product
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from occamjax.engine.checkpoint import Checkpoint, digest
+from occamjax.hypotheses.goal import Confidence
+from occamjax.hypotheses.prior import add_up, bits_of
+from occamjax.kernels.tiling import Tiling
+from occamjax.studies.pieces import FIELDS, Piece, Report, cut_into_pieces
+from occamjax.studies.results import Results, as_column, device_name, provenance
+from occamjax.studies.spec import Spec
+
+RESULTS = "results.parquet"
+_POLL_SECONDS = 0.2
+
+
+def sweep(
+    spec: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    progress: Callable[[float], None] | None = None,
+    **grid: Any,
+) -> Results:
+    """The best rule and its bound for every source, size, prior, class, seed, delta and method of a grid.
+
+    Args:
+        spec: A TOML or JSON file, or a mapping, with the keys below. Keywords take the place of its keys.
+        out: A folder for results.parquet and for the finished pieces, from which a second run resumes.
+            Under `jax.distributed` the processes share out the pieces, and must all see this folder.
+        progress: Called now and then with the fraction of this process's work that is done.
+        grid: `sources`, `rows` and `classes`; and if wanted `seeds` (a count or a list), `priors`, `deltas`
+            and `methods`. Each is a list, or one value.
+    """
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of the fraction done; got {progress!r}")
+    checked = Spec.of(spec, grid)
+    document = checked.document  # a label that cannot be stored is better found before the work
+    pieces, report = cut_into_pieces(checked), progress or (lambda done: None)
+    if out is None:
+        if jax.process_count() > 1:
+            raise ValueError("a sweep on several processes needs out=, a folder that they all see")
+        return _table(checked, pieces, _count(checked, pieces, None, report))
+    folder = _Folder(Path(out), document)
+    try:
+        share = pieces[jax.process_index() :: jax.process_count()]
+        _count(checked, [piece for piece in share if not folder.of(piece).path.exists()], folder, report)
+        results = _table(checked, pieces, list(map(folder.wait_for, pieces)))
+        if jax.process_index() == 0:
+            results.save(Path(out) / RESULTS)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"the finished work is saved in {out}; run it again to resume") from None
+    return results
+
+
+class _Folder:
+    """The pieces on disk. They are all that processes share, so any number of processes can resume."""
+
+    def __init__(self, out: Path, document: dict[str, Any]) -> None:
+        self._pieces, self._run = out / "pieces", digest(document)
+        claim = Checkpoint(out / "sweep.checkpoint", document)
+        if claim.load() is None:
+            if (out / RESULTS).exists():
+                raise ValueError(f"{out / RESULTS} is not from a sweep in this folder; choose another folder")
+            out.mkdir(parents=True, exist_ok=True)
+            claim.save(document)
+        self._pieces.mkdir(exist_ok=True)
+
+    def of(self, piece: Piece) -> Checkpoint:
+        return Checkpoint(self._pieces / f"{piece.name}.piece", {"spec": self._run, "piece": piece.name})
+
+    def scan_of(self, piece: Piece) -> Path:
+        return self._pieces / f"{piece.name}.scan"
+
+    def wait_for(self, piece: Piece) -> dict[str, Any]:
+        # If the process that owes it dies, `jax.distributed` ends this one too.
+        while (state := self.of(piece).load()) is None:
+            time.sleep(_POLL_SECONDS)
+        return state
+
+
+def _count(spec: Spec, pieces: list[Piece], folder: _Folder | None, report: Report) -> list[dict[str, Any]]:
+    """Count the pieces, and either save each to the folder or return them all."""
+    tiling, states = Tiling.choose(), []
+    for number, piece in enumerate(pieces):
+
+        def report_piece(done: float, number: int = number) -> None:
+            report((number + done) / len(pieces))
+
+        state = {
+            "device": device_name(),
+            **piece.count(spec, tiling, folder and folder.scan_of(piece), report_piece),
+        }
+        if folder:
+            folder.of(piece).save(state)
+            folder.scan_of(piece).unlink(missing_ok=True)
+        else:
+            states.append(state)
+        report_piece(1.0)
+    return states
+
+
+def _table(spec: Spec, pieces: list[Piece], states: list[dict[str, Any]]) -> Results:
+    deltas, methods = zip(*product(spec.deltas, spec.methods), strict=True)
+    sizes = [len(piece.seeds) * len(deltas) for piece in pieces]
+    names = [(p.source.name, p.rows, p.contender.prior, p.contender.name) for p in pieces]
+    columns = {
+        key: as_column(values).repeat(sizes)
+        for key, values in zip(
+            ("source", "rows", "prior", "hypotheses"), zip(*names, strict=True), strict=True
+        )
+    }
+    seeds = np.concatenate([piece.seeds for piece in pieces])
+    columns["seed"] = seeds.repeat(len(deltas))
+    columns["delta"], columns["method"] = (np.tile(as_column(each), len(seeds)) for each in (deltas, methods))
+    columns |= {
+        name: as_column(list(chain.from_iterable(state[name] for state in states))) for name in FIELDS
+    }
+
+    # Picking a row picks a sample and a code, so each pair of those gets an equal share of delta. Picking a
+    # method is free: whenever the binomial bound holds, so do the others, which lie above it.
+    bits = add_up(columns["bits"], bits_of(Fraction(1, len(seeds))))
+    paid = columns["paid_bound"] = np.empty(len(bits))
+    for rows, (number, each) in product(spec.rows, enumerate(zip(deltas, methods, strict=True))):
+        here = np.flatnonzero(columns["rows"] == rows)[number :: len(deltas)]
+        paid[here] = Confidence(rows, *each).bounds(
+            columns["errors"][here], bits[here], rows - columns["n"][here]
+        )
+    return Results(columns, provenance("sweep", spec.document, (state["device"] for state in states)))
