@@ -20,6 +20,8 @@ def bound(
     """Bound a true error rate from errors, rows and bits."""
     from occamjax.bounds import upper_bound
 
+    if as_json and bits == math.inf:
+        raise ValueError("JSON cannot hold --bits inf, whose bound is 1; give a finite length")
     found = float(upper_bound(errors, n, bits=bits, delta=delta, method=method))
     if as_json:
         print_json({"bound": found, "errors": errors, "n": n, "bits": bits, "delta": delta, "method": method})

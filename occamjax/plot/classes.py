@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_CENSUS_BINS = 80
+_CENSUS_BINS = 100
 
 
 def frontier(found: Scan, *, delta: float = 0.05, method: str = "binomial", ax: Axes | None = None) -> Figure:
@@ -30,7 +30,7 @@ def frontier(found: Scan, *, delta: float = 0.05, method: str = "binomial", ax: 
     ax.plot(found.frontier.bits, found.frontier.errors, "o", color=BLUE, markersize=3.5)
     _finish(ax, cert, found.frontier.bits.max(), found.frontier.errors.max())
     _draw_equal_bounds(ax, cert)
-    ax.legend(loc="upper right", framealpha=1, edgecolor="none")
+    _legend(ax, 3)
     return figure
 
 
@@ -40,20 +40,19 @@ def census(found: Scan, *, delta: float = 0.05, method: str = "binomial", ax: Ax
         raise ValueError("found has no census; make it with scan(..., census=True)")
     cert = found.certify(delta, method)
     figure, ax = canvas(ax)
-    # Bins hold equally many whole numbers, or the picture would show stripes that are not in the data.
-    step = -(-(cert.rows + 1) // _CENSUS_BINS)
-    edges = (
-        np.linspace(0, 1.04 * cells.bits.max() + 1, _CENSUS_BINS),
-        np.arange(0, cert.rows + step + 1, step),
-    )
-    counts = np.histogram2d(cells.errors, cells.bits, edges[::-1], weights=cells.count)[0]
+    # Bins hold equally many counts, and equally many rounded lengths, or they would show as stripes.
+    tall = -(-(cert.rows + 1) // _CENSUS_BINS)
+    wide = 2.0 ** np.ceil(np.log2((cells.bits.max() + 1) / _CENSUS_BINS))
+    places = cells.errors // tall, np.ceil(cells.bits / wide).astype(int)
+    counts = np.zeros([place.max() + 1 for place in places])
+    np.add.at(counts, places, cells.count)
+    edges = (np.arange(counts.shape[1] + 1) - 1) * wide, np.arange(counts.shape[0] + 1) * tall - 0.5
     shown, most = np.ma.masked_equal(counts, 0), max(10, counts.max())
-    mesh = ax.pcolormesh(edges[0], edges[1] - 0.5, shown, norm="log", vmin=1, vmax=most, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label="rules")
+    mesh = ax.pcolormesh(*edges, shown, norm="log", vmin=1, vmax=most, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label=f"rules ({int(cells.count.sum()):,} in all)")
     _draw_frontier(ax, found, GREY)
     _finish(ax, cert, cells.bits.max(), cells.errors.max())
-    ax.set_title(f"All {int(cells.count.sum()):,} rules of the class")
-    ax.legend(loc="upper left", frameon=False)
+    _legend(ax, 2)
     return figure
 
 
@@ -81,7 +80,13 @@ def _class_bests(cert: Certificate, ax: Axes) -> None:
         ax, cert, *(1.5 * max(getattr(best, part) for best in cert.classes) for part in ("bits", "errors"))
     )
     _draw_equal_bounds(ax, cert)
-    for text in ax.legend(loc="upper right", framealpha=1, edgecolor="none").get_texts():
+    _legend(ax, 2)
+
+
+def _legend(ax: Axes, columns: int) -> None:
+    """Above the axes, since the winner can be anywhere inside them."""
+    legend = ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=columns, frameon=False, fontsize=9)
+    for text in legend.get_texts():
         text.set(**VERBATIM)
 
 

@@ -6,12 +6,13 @@ import itertools
 import reprlib
 import textwrap
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from occamjax.certificate import Certificate, show_bound
 from occamjax.plot.figures import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, VERBATIM, canvas
-from occamjax.rules import Conjunction, Constant, Rule, Split
+from occamjax.rules import Conjunction, Constant, Literal, Parity, Rule, Split, TruthTable, Vote
 from occamjax.rules.text import show_value
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class _Box:
 def tree(rule: Certificate | Rule, *, ax: Axes | None = None) -> Figure:
     """The rule as a tree, under its bound if it comes in a certificate.
 
-    Splits past the first 24 are folded away. A rule that is no tree or conjunction is one box of text.
+    Splits past the first 24 are folded away. A vote or a parity is one question.
     """
     root, size = _root(rule), tree_size(rule)
     left, right, drop, height = _extent(root)
@@ -78,11 +79,16 @@ def _root(shown: Certificate | Rule) -> _Box:
     labels = shown.layout.labels if isinstance(shown, Certificate) else dict.fromkeys(rule.labels)
     colours = dict(zip(labels, itertools.cycle(_COLOURS)))
     root, splits = _Box(), 0
-    waiting = deque([(root, _as_splits(rule) if isinstance(rule, Conjunction) else rule)])
+    waiting = deque([(root, _as_splits(rule))])
     while waiting:
         box, part = waiting.popleft()
         if isinstance(part, Constant):
             box.lines, box.colour = _wrapped(show_value(part.label), _WRAP, 4), colours[part.label]
+        elif isinstance(part, Vote | Parity):
+            outcome = f" then {show_value(part.then)} else {show_value(part.otherwise)}"
+            question = str(part).removeprefix("if ").removesuffix(outcome)
+            box.lines, box.branches = _wrapped(question, 2 * _WRAP, _MOST_LINES), [_Box(), _Box()]
+            waiting += zip(box.branches, map(Constant, (part.then, part.otherwise)), strict=True)
         elif not isinstance(part, Split):
             box.lines = _wrapped(str(part), 3 * _WRAP, _MOST_LINES)
         elif (splits := splits + 1) > _MOST_SPLITS:
@@ -93,12 +99,25 @@ def _root(shown: Certificate | Rule) -> _Box:
     return root
 
 
-def _as_splits(rule: Conjunction) -> Rule:
+def _as_splits(rule: Rule) -> Rule:
+    if isinstance(rule, TruthTable):
+        return _table_as_splits(rule.inputs, rule.outputs)
+    if not isinstance(rule, Conjunction):
+        return rule
     rest: Rule = Constant(rule.then)
     for literal in reversed(rule.conditions):
         branches = rest, Constant(rule.otherwise)
         rest = Split(~literal, *branches[::-1]) if literal.negated else Split(literal, *branches)
     return rest
+
+
+def _table_as_splits(inputs: Sequence[Literal], outputs: Sequence[Any]) -> Rule:
+    """The first input is the highest bit of a cell's number. An input that changes nothing is not asked."""
+    if not inputs:
+        return Constant(outputs[0])
+    half = len(outputs) // 2
+    then, otherwise = (_table_as_splits(inputs[1:], part) for part in (outputs[half:], outputs[:half]))
+    return then if then == otherwise else Split(inputs[0], then, otherwise)
 
 
 def _wrapped(text: str, width: int, most: int) -> list[str]:
@@ -114,7 +133,7 @@ def _extent(root: _Box) -> tuple[float, float, float, float]:
 
 
 def _arrange(box: _Box) -> list[tuple[float, float]]:
-    """Set each spread as small as keeps the branches apart, and give the left and right edge of each level."""
+    """Set the least spreads that keep branches apart, and give the left and right edge of each level."""
     half = (max(map(len, box.lines), default=0) * _LETTER + _GAP) / 2
     if not box.branches:
         return [(-half, half)]

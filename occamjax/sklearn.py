@@ -1,0 +1,92 @@
+"""A scikit-learn classifier whose fit comes with a certificate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from occamjax import api
+from occamjax.data.frames import frame_columns
+from occamjax.data.labels import label_array
+from occamjax.data.table import Table, as_table
+from occamjax.hypotheses import Hypotheses
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import Tags
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "occamjax.sklearn needs scikit-learn 1.6 or later; install it with: pip install 'occamjax[sklearn]'"
+    ) from error
+
+__all__ = ["OccamClassifier"]
+
+
+class OccamClassifier(ClassifierMixin, BaseEstimator):
+    """The rule with the lowest Occam bound. The parameters are those of `occamjax.certify`.
+
+    **A step fitted on the same rows before this one voids the guarantee**, and so does choosing these
+    parameters by a search on the same rows. Neither can be detected. Columns need no scaling, encoding or
+    imputing, so such a step is rarely needed.
+
+    Attributes:
+        certificate_: The rule and its guarantee.
+        classes_: The labels.
+        n_features_in_: The number of columns.
+        feature_names_in_: Their names, if X was a data frame.
+    """
+
+    def __init__(
+        self,
+        hypotheses: Hypotheses | None = None,
+        *,
+        delta: float = 0.05,
+        method: str = "binomial",
+        seed: int = 0,
+        effort: float = 1.0,
+        schema: Any = None,
+        labels: Iterable[Any] | None = None,
+    ) -> None:
+        self.hypotheses = hypotheses
+        self.delta = delta
+        self.method = method
+        self.seed = seed
+        self.effort = effort
+        self.schema = schema
+        self.labels = labels
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Search the class on all the rows."""
+        table = self._table(X)
+        y = validate_data(self, y=y)
+        validate_data(self, X, y, skip_check_array=True)
+        check_classification_targets(y)
+        self.certificate_ = api.certify(table, y, **self.get_params(deep=False))
+        self.classes_ = np.unique(y) if self.labels is None else label_array(self.certificate_.layout.labels)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The rule's label for each row."""
+        check_is_fitted(self, "certificate_")
+        table = self._table(X)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return self.certificate_.predict(table).astype(self.classes_.dtype)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def _table(self, X: Any) -> Table:
+        """`check_array` would give a frame's columns one type, and turn a list's numbers into text."""
+        if columns := frame_columns(X):
+            return Table(columns)
+        cells = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        checked = check_array(cells, accept_sparse="csc", dtype=None, ensure_all_finite=False, estimator=self)
+        if isinstance(checked, np.ndarray):
+            return as_table(cells if np.ma.isMaskedArray(cells) else checked)
+        return as_table(checked if np.isin(checked.data, (0, 1)).all() else checked.toarray())

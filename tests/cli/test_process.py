@@ -1,0 +1,78 @@
+"""What only shows in a process of its own, and the pieces that set one up."""
+
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import occamjax
+from occamjax.cli import cache, console
+
+
+def start(*words, flags=(), stdout=subprocess.PIPE, **variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    return subprocess.run(
+        [sys.executable, *flags, "-m", "occamjax", *map(str, words)],
+        env=inherited | {name: str(value) for name, value in variables.items()},
+        cwd=Path(occamjax.__file__).parents[1],
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def test_help_imports_no_jax(tmp_path):
+    done = start("certify", "--help", flags=("-X", "importtime"), XDG_CACHE_HOME=tmp_path)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--class" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"jax", "numpy", "duckdb", "matplotlib"}
+
+
+def test_version(run):
+    assert run("--version").stdout == f"occamjax {occamjax.__version__}\n"
+
+
+def test_a_run_keeps_its_programs_and_survives_an_ascii_locale(loans, tmp_path):
+    loans.write_text(loans.read_text().replace("rate", "Maß"), encoding="utf-8")
+    words = ("certify", loans, "--class", "stumps", "--method", "kl")
+    done = start(*words, XDG_CACHE_HOME=tmp_path, PYTHONIOENCODING="ascii")
+    assert done.returncode == 0, done.stderr
+    assert r"if Ma\xdf <= 6.5" in done.stdout
+    assert any((tmp_path / "occamjax").iterdir())
+    assert (tmp_path / "occamjax").stat().st_mode & 0o077 == 0
+
+
+def test_a_closed_pipe_and_an_unusable_cache_are_quiet(loans):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = start(
+        "bound", "--errors", 1, "--n", 9, "--method", "hoeffding", stdout=writer, XDG_CACHE_HOME=loans
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, "")
+
+
+def test_the_users_own_cache_folder_wins(monkeypatch, tmp_path):
+    variables = {"JAX_COMPILATION_CACHE_DIR": "mine", "XDG_CACHE_HOME": str(tmp_path)}
+    monkeypatch.setattr(os, "environ", variables)
+    cache.keep_compiled_programs()
+    assert variables["JAX_COMPILATION_CACHE_DIR"] == "mine"
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("terminal", "patience", "shown"), [(True, 0, True), (False, 0, False), (True, 99, False)]
+)
+def test_a_bar_is_for_long_work_on_a_terminal(monkeypatch, terminal, patience, shown):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr(os, "environ", {"TERM": "xterm"})
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(console, "_PATIENCE", patience)
+    with console.progress_bar("Searching") as progress:
+        progress(0.25)
+    assert ("25%" in screen.getvalue()) == shown

@@ -1,0 +1,74 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import occamjax as oj
+from occamjax.sklearn import OccamClassifier
+
+ROWS = np.arange(60)
+COLUMNS = {
+    "size": np.where(ROWS == 7, np.nan, ROWS % 7),
+    "open": ROWS % 2 == 0,
+    "zone": ["north" if row % 3 else "south" for row in ROWS],
+    "day": np.datetime64("2024-01-01", "us") + ROWS % 5 * np.timedelta64(1, "D"),
+}
+Y = np.where(ROWS % 3, "yes", "no")
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's, on an infinite y
+def test_every_check_of_scikit_learn_passes(monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # or one check is skipped
+    model = OccamClassifier(oj.Trees(None), effort=1e-4, method="chernoff")
+    assert {result["status"] for result in check_estimator(model)} == {"passed"}
+    check_dataframe_column_names_consistency("OccamClassifier", OccamClassifier(oj.Stumps()))
+    tags = get_tags(model)
+    assert not (tags.classifier_tags.poor_score or tags.no_validation or tags.non_deterministic)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_keeps_its_names_and_kinds(frame):
+    X = frame(COLUMNS)
+    model = OccamClassifier(oj.Stumps(), delta=0.01, seed=4).fit(X, Y)
+    cert = model.certificate_
+    assert list(model.feature_names_in_) == list(cert.layout.names) == list(COLUMNS)
+    assert [column.kind for column in cert.layout.columns] == ["numeric", "boolean", "categorical", "date"]
+    assert cert.to_json() == oj.certify(X, Y, oj.Stumps(), delta=0.01, seed=4).to_json()
+    assert oj.verify(cert, X, Y)
+    assert model.score(X, Y) == 1
+
+
+def test_it_pickles_clones_and_ends_a_pipeline():
+    X = pd.DataFrame(COLUMNS)
+    keep = make_column_transformer(("passthrough", ["zone", "size"]), verbose_feature_names_out=False)
+    pipeline = make_pipeline(keep.set_output(transform="pandas"), OccamClassifier(oj.Stumps()))
+    restored = pickle.loads(pickle.dumps(clone(pipeline).fit(X, Y)))
+    assert (restored.predict(X) == Y).all()
+    assert str(restored[-1].certificate_.rule).startswith("if zone == ")
+    assert not hasattr(pipeline[-1], "certificate_")
+
+
+def test_nothing_is_narrowed():
+    X, y = np.array([[2**53], [2**53 + 1]] * 20), [7, 3] * 20
+    assert OccamClassifier(oj.Stumps()).fit(X, y).predict(X).tolist() == y
+    mixed = [[row % 7, "a"] for row in range(40)]
+    assert OccamClassifier(oj.Stumps()).fit(mixed, y).certificate_.layout.columns[0].kind == "numeric"
+
+
+def test_sparse_bits_stay_bits():
+    X = sparse.csr_array(np.stack([ROWS % 2 == 0, ROWS % 3 == 0], axis=1).astype(int))
+    model = OccamClassifier(oj.Stumps()).fit(X, Y)
+    assert (model.certificate_.n, model.score(X, Y)) == (60, 1)
+
+
+def test_declared_labels_are_the_classes():
+    model = OccamClassifier(oj.Stumps(), labels=["no", "undecided", "yes"]).fit(pd.DataFrame(COLUMNS), Y)
+    assert model.classes_.tolist() == ["no", "undecided", "yes"]
