@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from occamjax.data.cuts import AT_MOST
 from occamjax.hypotheses.literals import Literals
+from occamjax.hypotheses.trees.exact import in_blocks
+
+_HELD = 2**18  # counts
 
 
 class Spans(NamedTuple):
     """All columns' bins end to end. Literal `i` holds on the bins from `start[i]` to before `stop[i]`."""
 
-    bins: np.ndarray
-    """(rows, columns)"""
+    bins: list[np.ndarray]
+    """Each column's own, counted from 0."""
     count: int
     slot: np.ndarray
-    """Each literal's column in `bins`."""
+    """Which of `bins` each literal reads."""
     start: np.ndarray
     stop: np.ndarray
     ordered: np.ndarray
@@ -36,7 +41,7 @@ class Spans(NamedTuple):
             np.concatenate([getattr(each, name) for each in cuts])[place]
             for name in ("low", "high", "operator")
         )
-        bins = np.column_stack([each.bins for each in cuts]) + edges[:-1]
+        bins = [each.bins for each in cuts]
         return cls(
             bins, int(edges[-1]), slot, edges[slot] + low, edges[slot] + high + 1, operator == AT_MOST, edges
         )
@@ -50,32 +55,47 @@ class Histogram:
         self.edge_below = np.cumsum(marked) - 1
         """For an edge of the spans' bins, the number of the last marked edge that is not above it."""
         self.width = int(self.edge_below[-1]) + 1
-        self._cells = self.edge_below[spans.bins] + (1 + self.width * codes.astype(np.intp))[:, None]
+        self._cells = np.empty((len(spans.bins), len(codes)), np.intp)
+        for cells, bins, edge in zip(self._cells, spans.bins, spans.edges, strict=False):
+            self.edge_below[edge:].take(bins, out=cells, mode="clip")
+        self._cells += 1 + self.width * codes.astype(np.intp)
         self._all = np.bincount(self._cells.ravel(), minlength=labels * self.width)
         self.whole = self._all.reshape(labels, -1).cumsum(1, dtype=np.int32)
         """(labels, edges): the rows before each marked edge. It may wrap round; its differences do not."""
 
-    def branches(self, roots: np.ndarray) -> np.ndarray:
-        """As `whole`, (roots, 2, labels, edges), for the two branches of roots that share a column."""
+    def branches(self, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some roots of one column at a time, with counts like `whole` (labels, roots, 2, edges)."""
+        slots = self.spans.slot[roots]
+        for slot in np.unique(slots):
+            mine = roots[slots == slot]
+            for block in in_blocks(len(mine), _HELD // self.whole.size):
+                yield mine[block], self._count(mine[block])
+
+    def _count(self, roots: np.ndarray) -> np.ndarray:
         spans, size = self.spans, len(self._all)
         start, stop, slot = spans.start[roots], spans.stop[roots], spans.slot[roots[0]]
         cuts = np.unique([start, stop])
         low, high = spans.edges[slot : slot + 2]
-        stretch = np.searchsorted(cuts, np.arange(low, high), side="right")[spans.bins[:, slot] - low]
-        # The stretch with the most rows is what the others leave, which suits sparse columns.
-        largest = np.bincount(stretch).argmax()
-        rows = np.flatnonzero(stretch != largest)
-        cells = self._cells.take(rows, axis=0)
-        cells += (size * stretch[rows])[:, None]
+        stretch = np.searchsorted(cuts, np.arange(low, high), side="right").take(spans.bins[slot])
+        # The stretch with the most rows is what the others leave, so a sparse column need not count it.
+        lengths = np.bincount(stretch)
+        largest = lengths.argmax()
+        if 2 * lengths[largest] > len(stretch):
+            rows = np.flatnonzero(stretch != largest)
+            cells = self._cells.take(rows, axis=1)
+            cells += size * stretch[rows]
+        else:
+            cells = self._cells + size * stretch
         counts = np.bincount(cells.ravel(), minlength=size * (len(cuts) + 1)).reshape(-1, size)
-        counts[largest] = self._all - counts.sum(0)
+        counts[largest] += self._all - counts.sum(0)
         below = counts[:-1].astype(np.int32)
-        for before, after in zip(below, below[1:], strict=False):  # far quicker than a cumsum down the rows
+        for before, after in pairwise(below):  # far quicker than a cumsum down the rows
             after += before
         holds = below[np.searchsorted(cuts, stop)] - below[np.searchsorted(cuts, start)]
-        branches = np.empty((len(roots), 2, self.labels, self.width), np.int32)
-        np.cumsum(holds.reshape(len(roots), self.labels, -1), axis=2, dtype=np.int32, out=branches[:, 0])
-        np.subtract(self.whole, branches[:, 0], out=branches[:, 1])
+        holds = holds.reshape(len(roots), self.labels, -1).swapaxes(0, 1)
+        branches = np.empty((self.labels, len(roots), 2, self.width), np.int32)
+        np.cumsum(holds, axis=2, dtype=np.int32, out=branches[:, :, 0])
+        np.subtract(self.whole[:, None], branches[:, :, 0], out=branches[:, :, 1])
         return branches
 
     def totals(self, before: np.ndarray) -> np.ndarray:

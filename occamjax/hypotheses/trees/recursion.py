@@ -16,7 +16,7 @@ from occamjax.kernels.tiling import Tiling
 
 _ON_HOST = 2**17  # words, below which a call to the device costs more than the count
 _HELD = 2**21  # counts or words that one level of the recursion holds at a time
-_SIFTED = 2**28  # truth values, up to which packing every literal to find the repeats is quick
+_SIFTED = 2**22  # truth values, up to which packing every literal to find the repeats is quick
 
 
 def distinct_literals(literals: Literals) -> np.ndarray:
@@ -41,7 +41,8 @@ class Recursion:
 
     def __init__(self, literals: Literals, depth: int, largest: int) -> None:
         self.literals, self.depth, self.largest, self.rows = literals, depth, largest, literals.rows
-        sift = len(literals) * literals.columns.sample.rows <= _SIFTED and depth > 1
+        few = len(literals) <= 4 * len(literals.columns.used)
+        sift = depth > 1 and (few or len(literals) * literals.columns.sample.rows <= _SIFTED)
         self._used = distinct_literals(literals) if sift else np.arange(len(literals))
         self.menu = Menu.of(literals).take(self._used)
         self.count = len(self._used)
