@@ -19,7 +19,7 @@ from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Tile
 from occamjax.hypotheses.ranks import subsets_by_prefix
 from occamjax.hypotheses.sized import constant_jobs
-from occamjax.hypotheses.subsets import Subsets, Variants, subset_work
+from occamjax.hypotheses.subsets import Subsets, Variants, key_of, subset_work
 from occamjax.kernels.tiling import Tiling
 
 _MOST_DEVICE_INPUTS = 7
@@ -95,7 +95,7 @@ class _Histograms:
                 baseline - self.variants.block_gains(scores[..., 0], block),
                 self.overhead + self.inputs.bits[subset].sum(),
                 0,
-                lambda places: [self._key(subset, first + place) for place in places.tolist()],
+                lambda places: [key_of(subset.tolist(), first + place) for place in places.tolist()],
             )
 
         return Jobs(self.count * blocks, run)
@@ -111,7 +111,9 @@ class _Histograms:
             scores, baseline = self._scores(subsets)
 
             def keys(places: np.ndarray) -> list[Key]:
-                return [self._key(subsets[i], self.variants.best_variant(scores[..., i])) for i in places]
+                return [
+                    key_of(subsets[i].tolist(), self.variants.best_variant(scores[..., i])) for i in places
+                ]
 
             return Tile(baseline - self.variants.best_gain(np, scores), bits, 0, keys)
 
@@ -120,10 +122,6 @@ class _Histograms:
     def _subsets(self, start: int, count: int) -> np.ndarray:
         ranks = np.arange(start, min(start + count, self.count))
         return subsets_by_prefix(ranks, len(self.inputs), self.size)
-
-    def _key(self, subset: np.ndarray, variant: int) -> Key:
-        *prefix, last = subset.tolist()
-        return (self.size, *reversed(prefix), last, variant)
 
     @cached_property
     def _failures(self) -> np.ndarray:

@@ -117,7 +117,7 @@ class _LengthFunction:
         self.size, count = size, min(size, _LENGTHS)
         self._of = jax.jit(lambda first: jax.vmap(bits)(jnp.minimum(first + jnp.arange(count), size - 1)))
         self.included = size
-        """Those with a finite length. It is `size` until the check, so a refusal needs no pass."""
+        """Those with a finite length. It is `size` until the check, so refusing needs no pass."""
         self._held: tuple[int, np.ndarray] | None = None
 
     def text(self) -> str:
@@ -145,7 +145,7 @@ class _LengthFunction:
 
     @cached_property
     def excess(self) -> float:
-        """Check the Kraft sum, and give the bits to add to each length if rounding took it above 1."""
+        """Check the Kraft sum; if rounding took it above 1, these bits are added to each length."""
         total, included = Fraction(0), 0
         for number in range(-(-self.size // _LENGTHS)):
             total += Fraction(kraft_sum(self.block(number)))
@@ -153,7 +153,7 @@ class _LengthFunction:
             if total > 1 + NORMALISING_ERROR:
                 raise ValueError(
                     f"bits has a Kraft sum of {float(total):.9g} over its first "
-                    f"{min(self.size, (number + 1) * _LENGTHS):,} indices, but the weights 2^-length must sum "
+                    f"{min(self.size, (number + 1) * _LENGTHS):,} indices, but weights 2^-length must sum "
                     "to at most 1: lengthen them"
                 )
         if not included:

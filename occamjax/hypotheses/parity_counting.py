@@ -59,7 +59,7 @@ class Transform(_Counting):
 
     @property
     def work(self) -> int:
-        return 2 ** len(self.inputs) * (2**9 * self.parts + self.rows // 2**5)
+        return 2 ** len(self.inputs) * (2**10 * self.parts + self.rows // 2**4)
 
     def subset(self, name: Key) -> list[int]:
         return [place for place in range(len(self.inputs)) if name[0] >> place & 1]
@@ -156,9 +156,11 @@ class Product(_Counting):
             math.comb(count - lower_size, size - lower_size),
         )
         width = min(bucket(math.isqrt(tiling.tile) // 2, 2), bucket(lower_count, 64))
-        height = tiling.tile // (width * self.parts) if screen else 8 * tiling.tile // lower_count
-        height = min(height, _MOST_WORDS // self.inputs.rows.everything.size, max(upper_count, 64))
-        height = bucket(height // (1 if screen else self.space.labels**2 // 4), 2)
+        values = (
+            self.parts * max(width, lower_count // 64) if screen else lower_count * self.space.labels**2 // 32
+        )
+        height = tiling.tile // max(values, 1)
+        height = bucket(min(height, _MOST_WORDS // self.inputs.rows.everything.size, max(upper_count, 64)), 2)
         fitting = np.array([math.comb(start, lower_size) for start in range(count + 1)], np.int32)
 
         @cache

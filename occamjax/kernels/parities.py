@@ -15,7 +15,7 @@ from jax import lax
 from occamjax.kernels.scores import mask_scores, pair_scores
 from occamjax.kernels.tiling import Tiling
 
-_RADIX = 3  # levels of butterflies in one pass over a block
+_RADIX = 2  # levels of butterflies in one pass over a block
 
 
 class Patterns(NamedTuple):
@@ -56,26 +56,24 @@ def transform(
         signs = jnp.where(odd, -patterns.sign[:, None], patterns.sign[:, None])
         empty = jnp.zeros((len(totals) << low, highs.shape[1]), signs.dtype)
         spectrum = empty.at[patterns.low].add(signs, mode="promise_in_bounds")
-        # Lanes are the last axis, so even the butterflies between neighbours are whole vectors.
+        # A pass transforms the leading bits of a position and moves them to its end, so the last pass
+        # restores the order. Lanes are the last axis, so every addition is of whole vectors.
         for level in range(0, low, _RADIX):
-            radix = min(_RADIX, low - level)
-            spectrum = _butterflies(spectrum.reshape(-1, 2**radix, highs.shape[1] << level))
+            terms = spectrum.reshape(len(totals), 2 ** min(_RADIX, low - level), -1, highs.shape[1])
+            spectrum = lax.optimization_barrier(jnp.stack(_butterflies(list(terms.swapaxes(0, 1))), axis=2))
         spectrum = spectrum.reshape(len(totals), 2**low, -1)
         return spectrum[None], _least_by_size(fewest_errors(jnp, spectrum, totals, rows))[None]
 
     return tiling.spread(count)(highs, patterns, totals, rows)
 
 
-def _butterflies(values: jax.Array) -> jax.Array:
-    """The Walsh-Hadamard transform along the short middle axis."""
-
-    def of(terms: list[jax.Array]) -> list[jax.Array]:
-        if len(terms) == 1:
-            return terms
-        pairs = list(zip(of(terms[: len(terms) // 2]), of(terms[len(terms) // 2 :]), strict=True))
-        return [a + b for a, b in pairs] + [a - b for a, b in pairs]
-
-    return lax.optimization_barrier(jnp.stack(of(list(values.swapaxes(0, 1))), axis=1))
+def _butterflies(terms: list[jax.Array]) -> list[jax.Array]:
+    """The Walsh-Hadamard transform of a few terms."""
+    if len(terms) == 1:
+        return terms
+    half = len(terms) // 2
+    pairs = list(zip(_butterflies(terms[:half]), _butterflies(terms[half:]), strict=True))
+    return [a + b for a, b in pairs] + [a - b for a, b in pairs]
 
 
 def _least_by_size(errors: jax.Array) -> jax.Array:
