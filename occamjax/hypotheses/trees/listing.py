@@ -17,7 +17,7 @@ _HELD = 2**22  # words or truth values
 
 @dataclass(frozen=True, eq=False)
 class _Level:
-    """All subtrees up to one depth, by preorder: the leaves, then each literal over each pair from `below`."""
+    """All subtrees up to a depth, by preorder: the leaves, then each literal over each pair of `below`."""
 
     size: np.ndarray
     bits: np.ndarray
@@ -51,7 +51,7 @@ class Listing:
         self.labels = len(literals.columns.sample.layout.labels)
 
     def jobs(self, size: int) -> Jobs:
-        """The trees with `size` splits: a job takes some roots, or one root and some of its first branches."""
+        """The trees with `size` splits: a job takes some roots, or one root and some of its branches."""
         depth = min(self.depth, size)
         level = self._level(depth - 1, size - 1)
         partners = np.bincount(level.size, minlength=size)[size - 1 - level.size]

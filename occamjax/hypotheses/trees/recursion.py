@@ -55,10 +55,10 @@ class Recursion:
     @cached_property
     def padded_words(self) -> np.ndarray:
         """In one of a few lengths, made up with copies of the last literal, which change no maximum."""
-        step = max(16, bucket(self.count) // 16)
+        step = max(8, bucket(self.count) // 16)
         return self.words.take(np.arange(-(-self.count // step) * step), axis=1, mode="clip")
 
-    @property
+    @cached_property
     def work(self) -> int:
         count, words = self.count, self.rows.everything.size
         work = count * (32 * words + 4 * self.labels * NANOSECOND) + (1500 + 4 * words) * NANOSECOND
@@ -72,7 +72,7 @@ class Recursion:
     @cached_property
     def is_level(self) -> bool:
         """Whether every literal costs the same."""
-        return bool(self.menu.bits[0] == self.menu.bits[-1] and not np.ptp(self.menu.pointed))
+        return bool(self.menu.bits[0] == self.menu.bits[-1] and self.menu.pointed.sum() in (0, self.count))
 
     def blocks(self) -> list[np.ndarray]:
         return in_blocks(self.count, min(JOB_WORK * self.count // self.work, self.count))
@@ -127,7 +127,7 @@ class Recursion:
             gains, inside = split_gain(np, inside, totals[..., None] - inside), inside.swapaxes(0, 1)
         else:
             step = tiling.even(min(bucket(tiling.tile // self.count, 2), bucket(cells, 256)))
-            words, first = tiling.put((self.padded_words, self.rows.first))
+            words, first = self.padded_words, self.rows.first
             counted = [
                 split_scores(pad(masks[:, start : start + step].swapaxes(0, 1), step), words, first, tiling)
                 for start in range(0, cells, step)

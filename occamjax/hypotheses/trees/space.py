@@ -17,7 +17,7 @@ from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs
-from occamjax.hypotheses.trees.exact import Brief, Search
+from occamjax.hypotheses.trees.exact import Brief, Found, Search
 from occamjax.hypotheses.trees.forms import forms_to_depth
 from occamjax.hypotheses.trees.intervals import Intervals
 from occamjax.hypotheses.trees.listing import Listing
@@ -66,9 +66,8 @@ class TreeSpace(Space):
         return Jobs.chain([constant_jobs(self.sample, self.overheads[0]), *trees])
 
     def contenders(self, screen: Screen, tiling: Tiling) -> Jobs:
-        constants = constant_jobs(self.sample, self.overheads[0])
         if not any(self.sizes):
-            return constants
+            return constant_jobs(self.sample, self.overheads[0])
         search, blocks = self._search, self._search.blocks()
         passes = self._passes(blocks)
 
@@ -78,11 +77,19 @@ class TreeSpace(Space):
             return Brief(screen, overheads, tiling)
 
         def run(job: int) -> Tile:
-            sweep, block = divmod(job, len(blocks))
-            return Tile.of(search.trees(blocks[block], brief(passes[sweep])))
+            found: list[Found] = []
+            if not job and 0 in self.sizes:
+                label = int(self.sample.label_counts.argmax())
+                errors = self.sample.rows - int(self.sample.label_counts[label])
+                found.append(((0, label), errors, float(self.overheads[0]), 0))
+            if not job and 1 in self.sizes:
+                found += search.stumps(brief([1]))
+            if passes:
+                sweep, block = divmod(job, len(blocks))
+                found += search.trees(blocks[block], brief(passes[sweep]))
+            return Tile.of(found)
 
-        stumps = Jobs(int(1 in self.sizes), lambda _: Tile.of(search.stumps(brief([1]))))
-        return Jobs.chain([constants, stumps, Jobs(len(passes) * len(blocks), run)])
+        return Jobs(max(1, len(passes) * len(blocks)), run)
 
     def explore(self, goal: Goal, tiling: Tiling) -> bool:
         from occamjax.hypotheses.trees.growth import grow

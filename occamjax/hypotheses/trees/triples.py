@@ -7,6 +7,7 @@ if not, it says which roots are worth handing to the recursion.
 
 from __future__ import annotations
 
+import math
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from occamjax.hypotheses.trees.exact import JOB_WORK, NANOSECOND, Brief, Found, in_blocks
 from occamjax.hypotheses.trees.recursion import Recursion
-from occamjax.kernels.packing import bucket, pad
+from occamjax.kernels.packing import pad
 from occamjax.kernels.splits import best_third_split, pair_table, split_gain
 from occamjax.kernels.tiling import Tiling
 
@@ -38,7 +39,7 @@ class Triples:
         """The scores of all rows."""
         return self.rows.scores(self.rows.everything)
 
-    @property
+    @cached_property
     def work(self) -> int:
         parts, width = self.rows.everything.shape
         own = self.count**3 * parts * (32 * width + NANOSECOND)
@@ -52,7 +53,7 @@ class Triples:
     def stumps(self, brief: Brief) -> list[Found]:
         if not self.recursion.is_level:
             return self.recursion.stumps(brief)
-        gain, preorder = self.best_stump(self.rows.everything)
+        gain, preorder = self.best_stump(self.rows.everything, self.whole)
         return [self._found((1, *preorder), gain, brief)]
 
     def trees(self, roots: np.ndarray, brief: Brief) -> list[Found]:
@@ -63,22 +64,24 @@ class Triples:
             pointed = self.menu.pointed[roots] + (_SIZES[:, None] - 1) * self.menu.pointed.min()
             hopeful = brief.admits(_SIZES[:, None], self.rows.baseline - gains, bits, pointed)
             return self.recursion.trees(roots[hopeful.any(0)], brief)
-        best, places = gains.max(1), gains.argmax(1).tolist()
-        bits, pointed = _SIZES * self.menu.bits[0], _SIZES * self.menu.pointed[0]
-        return [
-            self._found(block.first_key(places[at], int(_SIZES[at])), int(best[at]), brief)
-            for at in np.flatnonzero(brief.admits(_SIZES, self.rows.baseline - best, bits, pointed))
-        ]
+        found: list[Found] = []
+        best, places = gains.max(1).tolist(), gains.argmax(1).tolist()
+        for gain, place, size in zip(best, places, _SIZES.tolist(), strict=True):
+            # Finding a key takes more counting, which is spared where a smaller tree is as good.
+            bits, errors = brief.overheads[size] + size * self.menu.bits[0], self.rows.baseline - gain
+            if math.isfinite(bits) and not any(other[1] <= errors and other[2] <= bits for other in found):
+                found.append(self._found(block.first_key(place, size), gain, brief))
+        return found
 
     def _found(self, key: tuple[int, ...], gain: int, brief: Brief) -> Found:
         size = key[0]
         bits = float(brief.overheads[size] + size * self.menu.bits[0])
         return key, self.rows.baseline - gain, bits, size * int(self.menu.pointed[0])
 
-    def best_stump(self, mask: np.ndarray) -> tuple[int, tuple[int, ...]]:
-        """The gain and the preorder of the first best stump on the rows of a mask (parts, W)."""
+    def best_stump(self, mask: np.ndarray, totals: np.ndarray) -> tuple[int, tuple[int, ...]]:
+        """The gain and the preorder of the first best stump on a mask (parts, W) that scores `totals`."""
         inside = self.rows.scores(mask[:, None] & self.recursion.words)
-        outside = self.rows.scores(mask)[:, None] - inside
+        outside = totals[:, None] - inside
         gains = split_gain(np, inside, outside)
         place = gains.argmax()
         gain, holds, fails = int(gains[place]), inside[:, place].tolist(), outside[:, place].tolist()
@@ -87,14 +90,17 @@ class Triples:
         return gain, (int(self.menu.node[place]), *pair)
 
     def _count(self, roots: np.ndarray, tiling: Tiling) -> tuple[np.ndarray, np.ndarray]:
-        """The scores (labels, 2, 2, roots, literals) of the cells of each pair, and their best last splits."""
+        """For each pair's cells: their scores (labels, 2, 2, roots, literals), and best last splits."""
         if self._tables is None:
-            words, first = tiling.put((self.recursion.padded_words, self.rows.first))
+            words, first = self.recursion.padded_words, self.rows.first
             self._tables = words, pair_table(words, first, tiling.kernel), self.whole, first
         low, high, every = int(roots[0]), int(roots[-1]) + 1, np.arange(self.count)
         one, two = np.nonzero((every < low) | (every >= roots[:, None]))
         pairs = np.stack([one + low, two], axis=1, dtype=np.int32)
-        step = tiling.even(min(bucket(tiling.tile // self.count, 2), bucket(self.count**2 // 8, 256)))
+        # The calls share out all pairs of the padded literals evenly, so their shape depends on those alone.
+        padded = self._tables[0].shape[1]
+        most = padded * (padded + 1) // 2
+        step = tiling.even(math.ceil(most / math.ceil(most * padded / (2 * tiling.tile))))
         counted = [
             best_third_split(pad(pairs[start : start + step], step), *self._tables, tiling)
             for start in range(0, len(pairs), step)
@@ -172,4 +178,4 @@ class _Block:
         words = self.triples.recursion.words
         one, two = words[:, self.roots[root]], words[:, second]
         mask = self.triples.rows.everything & (~one if branch else one) & (~two if twig else two)
-        return self.triples.best_stump(mask)[1]
+        return self.triples.best_stump(mask, self.scores[:, branch, twig, root, second])[1]
