@@ -26,7 +26,7 @@ bench: $(VENV)/.has-bench
 
 # Installs nothing: it needs only JAX, NumPy, mpmath and pytest in the current Python.
 gpu-check:
-	$(PYTHON) -m pytest tests/accelerator -s
+	$(PYTHON) -m pytest tests/accelerator tests/kernels/test_counting.py bench/test_accelerator.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -21,7 +21,7 @@ def _timed(function):
 
 @pytest.fixture
 def race(benchmark):
-    """`race(job, ours, peer, target=...)` gives (our result, the peer's result, how many times faster we are).
+    """`race(job, ours, peer, target=...)` gives our result, the peer's, and the ratio of speeds.
 
     Our side is warmed up once, which is reported apart, and each side's best round counts. `peer_scale`
     multiplies the peer's time, for a peer that was given only part of a uniform job.
@@ -31,9 +31,13 @@ def race(benchmark):
         result, first, _ = _timed(ours)
         benchmark.pedantic(ours, rounds=rounds)
         our_time = benchmark.stats["min"]
-        expected, peer_time, cores = min((_timed(peer) for _ in range(peer_rounds or rounds)), key=lambda r: r[1])
+        expected, peer_time, cores = min(
+            (_timed(peer) for _ in range(peer_rounds or rounds)), key=lambda r: r[1]
+        )
         ratio = peer_scale * peer_time / our_time
-        benchmark.extra_info.update(peer_seconds=peer_scale * peer_time, ratio=ratio, first_call_seconds=first)
+        benchmark.extra_info.update(
+            peer_seconds=peer_scale * peer_time, ratio=ratio, first_call_seconds=first
+        )
         verdict = "" if target is None else f"  target {target}x {'met' if ratio >= target else 'MISSED'}"
         _LINES.append(
             f"{job:44} ours {our_time:8.4f} s (first call {first:5.2f} s)  "
@@ -44,7 +48,7 @@ def race(benchmark):
     return run
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def report():
     """Adds a line to the summary."""
     return _LINES.append
@@ -54,7 +58,11 @@ def pytest_terminal_summary(terminalreporter):
     import jax
 
     cpuinfo = Path("/proc/cpuinfo")
-    names = [line for line in cpuinfo.read_text().splitlines() if "model name" in line] if cpuinfo.exists() else []
+    names = (
+        [line for line in cpuinfo.read_text().splitlines() if "model name" in line]
+        if cpuinfo.exists()
+        else []
+    )
     processor = names[0].split(": ")[1] if names else platform.processor()
     device = jax.devices()[0].device_kind
     terminalreporter.section(f"{processor}, {os.cpu_count()} cores, device {device}, jax {jax.__version__}")

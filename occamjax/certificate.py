@@ -64,6 +64,8 @@ class Certificate:
     """True only when no rule of the class has a lower bound, and that is proven."""
     hypotheses: Hypotheses
     seed: int
+    pointed_rows: tuple[int, ...]
+    """For each pointed literal, the row of X, counting from 0, that supplied its value."""
     fingerprint: str
     layout: Layout
     branch: int = 0
@@ -129,6 +131,7 @@ class Certificate:
             "version": VERSION,
             **{name: getattr(self, name) for name in plain},
             "rule": self.rule.to_json(),
+            "pointed_rows": list(self.pointed_rows),
             "hypotheses": self.hypotheses.to_json(),
             "classes": [best._asdict() for best in self.classes],
             **self.layout.to_json(),
@@ -154,6 +157,7 @@ class Certificate:
             optimal=field(document, "optimal", bool),
             hypotheses=Hypotheses.from_json(field(document, "hypotheses")),
             seed=whole_field(document, "seed", 0, 2**64 - 1),
+            pointed_rows=tuple(field(document, "pointed_rows", list)),
             fingerprint=field(document, "fingerprint", str),
             layout=layout,
             branch=whole_field(document, "branch", 0, 2**20),

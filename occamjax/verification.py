@@ -86,6 +86,8 @@ def _check_pointers(cert: Certificate, sample: Sample) -> None:
             raise ValueError(
                 f"'{literal}' points at row {row} (counting from 0), but that row holds {value!r}"
             )
+    if (rows := [int(sample.order[literal.pointer - 1]) for literal in pointed]) != list(cert.pointed_rows):
+        raise ValueError(f"with seed {cert.seed} the pointed rows are {rows}, not {list(cert.pointed_rows)}")
     if cert.n != sample.rows - len(pointed):
         raise ValueError(f"n is {cert.n}, but {sample.rows} rows less {len(pointed)} pointed rows are free")
 

@@ -98,6 +98,7 @@ class Problem:
             optimal=optimal,
             hypotheses=self.hypotheses,
             seed=sample.seed,
+            pointed_rows=tuple(int(sample.order[each.pointer - 1]) for each in rule.literals if each.pointer),
             fingerprint=sample.fingerprint,
             layout=sample.layout,
             branch=entry.key[0],

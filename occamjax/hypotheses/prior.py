@@ -73,7 +73,7 @@ class Shares:
         else:
             raise TypeError(f"{argument} must be a list or a mapping of weights; got {reprlib.repr(weights)}")
         for key, weight in items:
-            if not isinstance(plain(weight), numbers.Real) or not 0 <= weight < 1e300:
+            if not isinstance(plain(weight), numbers.Real) or not 0 <= plain(weight) < 1e300:
                 raise ValueError(
                     f"{argument}[{key!r}] must be a finite number, at least 0; got {reprlib.repr(weight)}"
                 )

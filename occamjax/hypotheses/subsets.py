@@ -11,7 +11,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,28 +20,13 @@ from occamjax.hypotheses.frontier import records
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Tile
 from occamjax.kernels import cells
+from occamjax.kernels.cells import Variants
 from occamjax.kernels.packing import bucket, pad
 from occamjax.kernels.tiling import Tiling
 
 _PACKING_WORK = 2**7  # for one literal on one row
 _COMPILING_WORK = 2**33  # for one cell
 _IN_FLIGHT = 3  # calls started ahead of the one that the host reads, so that the device is never idle
-
-
-class Variants(Protocol):
-    """The rules on one subset. Hashable. Scores are (labels, cells, ...), and `xp` is NumPy or JAX's."""
-
-    @property
-    def count(self) -> int: ...
-
-    def gains(self, xp: Any, scores: Any) -> Any:
-        """(variants, ...): for each, the sum over the cells of the score of the label that it gives."""
-
-    def best_gain(self, xp: Any, scores: Any) -> Any:
-        """The largest of `gains`."""
-
-    def best_variant(self, scores: np.ndarray) -> int:
-        """The first variant with the largest gain, for the scores (labels, cells) of one subset."""
 
 
 def key_of(subset: list[int], variant: int) -> Key:
@@ -90,7 +75,7 @@ class Subsets:
 
         def run(job: int) -> Tile:
             prefixes = self._prefixes(job * height, height)
-            blocks = list(self._count(prefixes, height, cells.all_errors, self.variants.gains))
+            blocks = list(self._count(prefixes, height, cells.all_errors))
             errors = np.concatenate([np.asarray(block)[: len(prefixes)] for _, block in blocks], axis=1)
             lasts = np.arange(blocks[0][0], len(self.literals))
             rows, places = np.nonzero(lasts > prefixes[:, -1:])
@@ -110,9 +95,7 @@ class Subsets:
             if not screen.admits(np.zeros(1, int), prefix_bits.min() + bits[prefixes[0, -1] + 1], 0).any():
                 return Tile.of([])  # not even a rule without errors could matter
             found = [np.zeros((3, 0), np.int64)]
-            for start, (errors, floors) in self._count(
-                prefixes, height, cells.fewest_errors, self.variants.best_gain
-            ):
+            for start, (errors, floors) in self._count(prefixes, height, cells.fewest_errors):
                 block = slice(start, start + self.width)
                 floors = np.asarray(floors)[: len(prefixes)]
                 hopeful = screen.admits(
@@ -172,7 +155,7 @@ class Subsets:
     def _shared(self) -> tuple[Any, Any]:
         return self.tiling.put((self.literals.rows.first, np.int32(self.literals.rows.baseline)))
 
-    def _count(self, prefixes: np.ndarray, height: int, kernel: Any, gains: Any) -> Iterator[tuple[int, Any]]:
+    def _count(self, prefixes: np.ndarray, height: int, kernel: Any) -> Iterator[tuple[int, Any]]:
         """The kernel's result for each block of last literals that follows some prefix, with its start."""
         height = self.tiling.even(height)
         largest = np.full(height, cells.NO_RULE, np.int32)
@@ -182,7 +165,10 @@ class Subsets:
         started: deque[tuple[int, jax.Array]] = deque()
         for number in range((int(largest[0]) + 1) // self.width, len(self._lasts)):
             started.append(
-                (number * self.width, kernel(block, self._lasts[number], *self._shared, gains, self.tiling))
+                (
+                    number * self.width,
+                    kernel(block, self._lasts[number], *self._shared, self.variants, self.tiling),
+                )
             )
             if len(started) > _IN_FLIGHT:
                 yield started.popleft()

@@ -6,9 +6,8 @@ set, so cell 0 is where they all hold.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +18,24 @@ from occamjax.kernels.tiling import Tiling
 
 NO_RULE = np.iinfo(np.int32).max
 
-Gains = Callable[[Any, Any], Any]
-"""From an array module and scores (labels, cells, ...) to the baseline less the errors of some rules."""
+
+class Variants(Protocol):
+    """The rules on one subset. Equal objects share one compiled program.
+
+    Scores are (labels, cells, ...), and `xp` is NumPy or JAX's.
+    """
+
+    @property
+    def count(self) -> int: ...
+
+    def gains(self, xp: Any, scores: Any) -> Any:
+        """(variants, ...): for each, the sum over the cells of the score of the label that it gives."""
+
+    def best_gain(self, xp: Any, scores: Any) -> Any:
+        """The largest of `gains`."""
+
+    def best_variant(self, scores: np.ndarray) -> int:
+        """The first variant with the largest gain, for the scores (labels, cells) of one subset."""
 
 
 class Lasts(NamedTuple):
@@ -80,36 +95,38 @@ def _cell_scores(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, kern
     return jnp.stack([holds, fails], axis=2).reshape(len(holds), -1, *holds.shape[2:])
 
 
-@partial(jax.jit, static_argnames=("gains", "tiling"))
+@partial(jax.jit, static_argnames=("variants", "tiling"))
 def all_errors(
     prefixes: Prefixes,
     lasts: Lasts,
     first: jax.Array | None,
     baseline: jax.Array,
-    gains: Gains,
+    variants: Variants,
     tiling: Tiling,
 ) -> jax.Array:
-    """The errors (P, B, rules) of every rule on every subset; `gains` gives (rules, P, B)."""
+    """The errors (P, B, rules) of every rule on every subset."""
 
     def count(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, baseline: jax.Array) -> jax.Array:
-        return jnp.moveaxis(baseline - gains(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel)), 0, -1)
+        return jnp.moveaxis(
+            baseline - variants.gains(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel)), 0, -1
+        )
 
     return tiling.spread(count)(prefixes, lasts, first, baseline)
 
 
-@partial(jax.jit, static_argnames=("gain", "tiling"))
+@partial(jax.jit, static_argnames=("variants", "tiling"))
 def fewest_errors(
     prefixes: Prefixes,
     lasts: Lasts,
     first: jax.Array | None,
     baseline: jax.Array,
-    gain: Gains,
+    variants: Variants,
     tiling: Tiling,
 ) -> tuple[jax.Array, jax.Array]:
-    """The errors (P, B) of the best rule on every subset, and each prefix's fewest; `gain` gives (P, B)."""
+    """The errors (P, B) of the best rule on every subset, and each prefix's fewest."""
 
     def count(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, baseline: jax.Array) -> Any:
-        errors = baseline - gain(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel))
+        errors = baseline - variants.best_gain(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel))
         errors = jnp.where(lasts.index > prefixes.largest[:, None], errors, NO_RULE)
         return errors, errors.min(axis=1)
 

@@ -15,7 +15,7 @@ from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.pool import POOL_SIZES, Budget, Pool, Rates, telling_columns
 from occamjax.hypotheses.protocol import Tile
 from occamjax.hypotheses.trees.growth_moves import Moves
-from occamjax.hypotheses.trees.growth_nodes import Node, Tree, grafted, predict, renamed, splits, subtrees
+from occamjax.hypotheses.trees.growth_nodes import Node, Tree, grafted, padded, predict, renamed, splits, subtrees
 from occamjax.kernels.tiling import Tiling
 
 if TYPE_CHECKING:
@@ -97,13 +97,19 @@ class _Search:
         return moves.prune(tree, self.pool.rows, self.depth)[0]
 
     def offer(self, tree: Tree) -> float:
-        """Give the goal a pruned tree, cut back further to a size that the prior allows; return its bound."""
-        scale = 1.0
-        while len(splits(tree)) not in self.sizes:
-            if not isinstance(tree, Node):
-                return 1.0
+        """Give the goal a pruned tree, or its nearest of sizes that the prior allows; return the bound."""
+        size, scale, bounds = len(splits(tree)), 1.0, [1.0]
+        if size not in self.sizes and size < self.sizes[-1]:
+            larger = next(allowed for allowed in self.sizes if allowed > size)
+            bounds.append(self._give(padded(tree, larger, self.depth)))
+        while len(splits(tree)) not in self.sizes and isinstance(tree, Node):
             scale *= 1.25
             tree = self._moves(tree, scale).prune(tree, self.pool.rows, self.depth)[0]
+        if len(splits(tree)) in self.sizes:
+            bounds.append(self._give(tree))
+        return min(bounds)
+
+    def _give(self, tree: Tree) -> float:
         errors, size, bits, pointed = self._measure(tree)
         names = self.pool.index + self.pool.labels
         key = (

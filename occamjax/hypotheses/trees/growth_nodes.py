@@ -45,6 +45,17 @@ def grafted(path: Path, tree: Tree) -> Tree:
     return tree
 
 
+def padded(tree: Tree, size: int, most_depth: int) -> Tree:
+    """The tree with idle splits added until it has `size`: each asks its parent's literal again."""
+    while len(splits(tree)) < size:
+        leaves = ((path, leaf) for path, leaf in subtrees(tree) if not isinstance(leaf, Node))
+        path, label = next((path, leaf) for path, leaf in leaves if len(path) < most_depth)
+        literal, holds = (path[-1][0].literal, path[-1][1]) if path else (0, True)
+        other = int(label == 0)
+        tree = grafted(path, Node(literal, label, other) if holds else Node(literal, other, label))
+    return tree
+
+
 def renamed(tree: Tree, names: Sequence[int]) -> Tree:
     if not isinstance(tree, Node):
         return tree

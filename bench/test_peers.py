@@ -1,0 +1,217 @@
+"""Each job beside its peer. Our side starts from arrays in memory and goes through the public API."""
+
+import math
+
+import faiss
+import jax
+import numpy as np
+import pytest
+from scipy.special import betainccinv, rel_entr
+from sklearn.tree import DecisionTreeClassifier
+
+import occamjax as oj
+from occamjax.kernels.packing import pack
+from occamjax.kernels.pairs import pair_counts
+
+BINARY_FILES = [
+    "anneal",
+    "german-credit",
+    "heart-cleveland",
+    "ionosphere",
+    "kr-vs-kp",
+    "mushroom",
+    "pendigits",
+    "splice-1",
+    "tic-tac-toe",
+    "vote",
+]
+
+
+def random_bits(seed, *shape):
+    return np.random.default_rng(seed).integers(2, size=shape, dtype=np.uint8).view(bool)
+
+
+def hammings(a, b):
+    distances = np.empty((len(a), len(b)), np.int32)
+    a, b = a.view(np.uint8), b.view(np.uint8)
+    faiss.hammings(
+        faiss.swig_ptr(a), faiss.swig_ptr(b), len(a), len(b), a.shape[1], faiss.swig_ptr(distances)
+    )
+    return distances
+
+
+def ones(words):
+    return np.bitwise_count(words).sum(-1, dtype=np.int32)
+
+
+def test_pair_count_kernel(race):
+    a, b = pack(random_bits(0, 2048, 8192)), pack(random_bits(1, 2048, 8192))
+    kernel = jax.jit(pair_counts)
+    shared, distances, _ = race(
+        "pair counts, 2048 x 2048 x 8192 | faiss",
+        lambda: np.asarray(kernel(a, b)),
+        lambda: hammings(a, b),
+        target=3,
+        rounds=7,
+    )
+    assert np.array_equal(ones(a)[:, None] + ones(b) - 2 * shared, distances)
+
+
+def test_conjunctions(race):
+    X = random_bits(0, 8192, 8192)
+    y = (X[:, 5000] & ~X[:, 7000]) ^ (np.random.default_rng(1).random(8192) < 0.1)
+    words = pack(X.T)
+    found, _, _ = race(
+        "Conjunctions(2), 8192 x 8192 | faiss",
+        lambda: oj.scan(X, y, oj.Conjunctions(2)),
+        lambda: hammings(words, words),
+        target=4,
+        peer_rounds=2,
+    )
+    # The same answer from faiss, untimed: its distances within each label give every pair's four cells.
+    both, single = 0, 0
+    for sign, part in ((1, pack(X[y].T)), (-1, pack(X[~y].T))):
+        both += sign * (ones(part)[:, None] + ones(part) - hammings(part, part)) // 2
+        single += sign * ones(part)
+    total = y.sum() - (~y).sum()
+    cells = (both, single - both, total - single - single[:, None] + both)
+    assert found.frontier.errors.min() == y.sum() - max(max(cell.max(), total - cell.min()) for cell in cells)
+
+
+@pytest.fixture(scope="module")
+def streed_ratios(report):
+    ratios = []
+    yield ratios
+    if ratios:
+        report(f"Trees(3) | STreeD, geometric mean: {math.exp(np.log(ratios).mean()):.1f}x, target 10x")
+
+
+@pytest.mark.parametrize("name", BINARY_FILES)
+def test_trees_of_depth_three(race, streed_ratios, shared, name):
+    from pystreed import STreeDClassifier
+
+    table = np.loadtxt(shared / f"data/binary/{name}.txt", dtype=np.int32)
+    bits, y = np.ascontiguousarray(table[:, 1:]), table[:, 0].copy()
+    X = bits.astype(bool)
+    found, tree, ratio = race(
+        f"Trees(3), {name} | STreeD",
+        lambda: oj.scan(X, y, oj.Trees(3)),
+        lambda: STreeDClassifier(max_depth=3).fit(bits, y),
+        target=1,
+    )
+    assert found.frontier.errors.min() == (tree.predict(bits) != y).sum()
+    streed_ratios.append(ratio)
+
+
+def test_parities(race):
+    X = random_bits(0, 4096, 24)
+    y = X[:, [1, 5, 17, 20]].sum(1) % 2 == (np.random.default_rng(1).random(4096) > 0.1)
+
+    def by_half_tables():
+        halves = []
+        for columns in np.split(pack(X.T).view(np.uint64), 2):
+            table = np.zeros((1, columns.shape[1]), np.uint64)
+            for column in columns:
+                table = np.concatenate([table, table ^ column])
+            halves.append(table)
+        low, high = halves[0] ^ pack(y).view(np.uint64), halves[1]
+        blocks = (ones(low[start : start + 4, None] ^ high) for start in range(0, len(low), 4))
+        return min(min(errors.min(), len(y) - errors.max()) for errors in blocks)
+
+    found, fewest, _ = race(
+        "Parities(24), 4096 rows | NumPy", lambda: oj.scan(X, y, oj.Parities(24)), by_half_tables, target=20
+    )
+    assert found.frontier.errors.min() == fewest
+
+
+def test_stumps(race):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10**6, 16))
+    y = (X[:, 11] > 0.3) ^ (rng.random(10**6) < 0.1)
+    cert, tree, _ = race(
+        "Stumps, 10^6 x 16 | scikit-learn",
+        lambda: oj.certify(X, y, oj.Stumps()),
+        lambda: DecisionTreeClassifier(max_depth=1).fit(X, y),
+        target=3,
+        peer_rounds=2,
+    )
+    # One minimises the bound and the other impurity, so the thresholds may differ a little.
+    assert cert.rule.literal.position == tree.tree_.feature[0]
+    assert oj.scan(X, y, oj.Stumps()).frontier.errors.min() <= (tree.predict(X) != y).sum()
+    assert (cert.predict(X) != tree.predict(X)).mean() < 1e-3
+
+
+@pytest.mark.parametrize("name", ["magic", "spambase"])
+def test_trees_of_depth_two(race, shared, name):
+    from pycontree import ConTree
+
+    table = np.loadtxt(shared / f"data/csv/{name}.csv", str, delimiter=",", skiprows=1)
+    X, y = table[:, :-1].astype(float), np.unique(table[:, -1], return_inverse=True)[1]
+    cert, tree, _ = race(
+        f"Trees(2), {name} | ConTree",
+        lambda: oj.certify(X, y, oj.Trees(2)),
+        lambda: ConTree(max_depth=2).fit(X, y),
+        target=1,
+    )
+    assert cert.optimal
+    assert oj.scan(X, y, oj.Trees(2)).frontier.errors.min() == (tree.predict(X) != y).sum()
+
+
+def distinct_problems():
+    rng = np.random.default_rng(0)
+    return rng.integers(5000, size=10**6), 10**4, rng.uniform(0, 280, 10**6)
+
+
+def scipy_bounds(errors, n, bits):
+    return betainccinv(errors + 1, n - errors, 0.05 * 2.0**-bits)
+
+
+def test_binomial_bounds(race):
+    errors, n, bits = distinct_problems()
+    ours, theirs, _ = race(
+        "10^6 binomial bounds | SciPy",
+        lambda: oj.upper_bound(errors, n, bits=bits),
+        lambda: scipy_bounds(errors, n, bits),
+        target=6,
+        peer_rounds=2,
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_kl_bounds(race):
+    errors, n, bits = distinct_problems()
+
+    def bisection():
+        q, a = errors / n, (bits * np.log(2) + np.log(20)) / n
+        low, high, floor = q, np.ones_like(q), rel_entr(q, 1) + rel_entr(1 - q, 1) - a
+        for _ in range(50):
+            middle = (low + high) / 2
+            inside = floor <= q * np.log(middle) + (1 - q) * np.log1p(-middle)
+            low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+        return high
+
+    ours, theirs, _ = race(
+        "10^6 kl bounds | NumPy bisection",
+        lambda: oj.upper_bound(errors, n, bits=bits, method="kl"),
+        bisection,
+        target=30,
+        rounds=7,
+        peer_rounds=2,
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_bounds_of_a_whole_class(race):
+    X = random_bits(0, 2048, 1582)
+    y = (X[:, 0] & X[:, 1]) ^ (np.random.default_rng(1).random(2048) < 0.1)
+    every = oj.evaluate(X, y, oj.Conjunctions(2))
+    assert len(every) > 10**7
+    errors, bits = every.errors, every.bits
+    ours, theirs, _ = race(
+        "evaluate(...).bounds(), 10^7 rules | SciPy",
+        lambda: oj.evaluate(X, y, oj.Conjunctions(2)).bounds(),
+        lambda: scipy_bounds(errors, 2048, bits),
+        target=100,
+        peer_rounds=1,
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)

@@ -1,0 +1,31 @@
+import jax
+import numpy as np
+import pytest
+
+from occamjax.kernels.packing import pack, pack_columns, unpack, word_count
+from occamjax.kernels.pairs import KERNELS, pair_counts
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (33, 17), (257, 40), (70, 9000), (5000, 16)])
+def test_packing_round_trips_and_pads_with_zeros(shape):
+    matrix = np.random.default_rng(0).random(shape) < 0.5
+    words = pack_columns(matrix)
+    assert np.array_equal(words, pack(matrix.T))
+    assert np.array_equal(unpack(words, shape[0]), matrix.T)
+    assert np.bitwise_count(words).sum() == matrix.sum()
+
+
+def test_row_counts_share_few_widths():
+    widths = {word_count(rows) for rows in range(1, 10**6, 97)}
+    assert len(widths) < 50
+    assert all(rows <= 32 * word_count(rows) <= max(1.25 * rows, rows + 255) for rows in range(1, 10**5, 31))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("rows", [1, 700, 4096, 70_001])
+def test_both_forms_count_exactly(kernel, rows):
+    rng = np.random.default_rng(rows)
+    a, b = (rng.random((3, count, rows)) < np.linspace(0, 1, count)[:, None] for count in (6, 10))
+    counts = jax.jit(pair_counts, static_argnums=2)(pack(a), pack(b), kernel)
+    assert counts.dtype == np.int32
+    assert np.array_equal(counts, (a[:, :, None] & b[:, None]).sum(-1))
