@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -55,7 +56,8 @@ def sweep(
             cluster_detection_method="deactivate" if coordinator else None,
         )
     try:
-        with progress_bar("Sweeping") as report:
+        with progress_bar("Sweeping") as report, warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: notify(f"notice: {message}")
             results = sweeping.sweep(spec, out=out, progress=report)
     except BaseException as error:
         interrupted = isinstance(error, KeyboardInterrupt)

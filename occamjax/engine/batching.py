@@ -51,7 +51,7 @@ class Forms(ABC):
         if self.terms > _MOST_TERMS or len(self.labels) < 2 or literals < max(self.largest, 1):
             return math.inf
         subsets = sum(math.comb(literals, size) for size in range(self.largest + 1))
-        return subsets * (self.rows // 32 + 4) * len(self.labels) + literals * self.rows // 4
+        return subsets * (self.rows // 32 + 4) * len(self.labels) + literals * self.rows // 8
 
 
 class Block(NamedTuple):

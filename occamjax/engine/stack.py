@@ -32,17 +32,19 @@ class Stack:
         return values.reshape(-1, self.model.rows)
 
     def pack(self, bins: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """The words (samples, tests, W) of `low <= bins <= high`. The ends are (samples, tests)."""
-        rows, unsigned = self.model.rows, np.min_scalar_type(max(bins.max(), high.max()) + 1)
-        padded = np.full((len(bins), 1, -(-rows // 32) * 32), np.iinfo(unsigned).max, unsigned)
-        padded[:, 0, :rows] = bins
-        low, high = (np.ascontiguousarray(end, unsigned)[..., None] for end in (low, high))
-        # A bin under `low` wraps around to a large number, so one comparison tests both ends.
-        truths = (padded - low if low.any() else padded) <= high - low
-        return np.packbits(truths.ravel(), bitorder="little").view("<u4").reshape(*truths.shape[:2], -1)
+        """The words (samples, tests, W) of `low <= bins <= high`, for tests that all samples share."""
+        words = np.zeros((len(bins), len(low), 4 * self.width), np.uint8)
+        for test, (least, most) in enumerate(zip(low.tolist(), high.tolist(), strict=True)):
+            octets = np.packbits((bins >= least) & (bins <= most), axis=1, bitorder="little")
+            words[:, test, : octets.shape[1]] = octets
+        return words.view("<u4")
+
+    @property
+    def width(self) -> int:
+        return -(-self.model.rows // 32)
 
     def label_words(self) -> np.ndarray:
-        labels = np.arange(len(self.model.layout.labels))[None]
+        labels = np.arange(len(self.model.layout.labels))
         return self.pack(self.split(self.whole.codes), labels, labels)
 
 
@@ -107,7 +109,7 @@ class StackLiterals:
         gap = ((0, 0), (0, stack.most[position] - len(cuts)))
         bits = np.pad(bits, gap, constant_values=np.inf)
         low, high = np.pad([cuts.low, cuts.high], gap)
-        return _Found(np.zeros(bits.shape, np.intp), bits, stack.pack(bins, low[None], high[None]))
+        return _Found(np.zeros(bits.shape, np.intp), bits, stack.pack(bins, low, high))
 
     def _pointed(self, position: int) -> _Found:
         stack, rows, most = self.stack, self.stack.model.rows, self.stack.most[position]
@@ -125,8 +127,18 @@ class StackLiterals:
             repeats, shuffled = (np.take_along_axis(each, places, 1) for each in (repeats, shuffled))
         within = pointer_bits(np.arange(1, rows + 1), stack.model.layout, position)
         bits = np.where(repeats, np.inf, 0.0 if self._uniform else within[places])
-        low = shuffled if column.kind == "categorical" else np.where(shuffled == rows, rows, 0)
-        return _Found(places + 1, bits, stack.pack(bins, low, shuffled))
+        return _Found(places + 1, bits, self._pointed_words(bins, shuffled, column.kind != "categorical"))
+
+    def _pointed_words(self, bins: np.ndarray, named: np.ndarray, ordered: bool) -> np.ndarray:
+        """The rows in each `named` bin, and if `ordered` in those below it. Missing values stand apart."""
+        (samples, rows), width = bins.shape, self.stack.width
+        sample, row = np.arange(samples)[:, None], np.arange(rows)
+        words = np.zeros((rows + 1, samples * width), np.uint32)
+        bit = np.tile(np.uint32(1) << (row & 31).astype(np.uint32), samples)
+        np.add.at(words.ravel(), ((bins * samples + sample) * width + (row >> 5)).ravel(), bit)
+        for rank in range(1, rows if ordered else 0):
+            words[rank] |= words[rank - 1]
+        return words.reshape(-1, width).take(named * samples + sample, axis=0)
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

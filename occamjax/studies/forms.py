@@ -19,7 +19,7 @@ from occamjax.rules import Conjunction, Constant, Literal, Rule, Split
 from occamjax.studies.source import Source
 
 _CALL = 2**24  # words handled by one compiled call
-_MOST_SAMPLES = 512
+_MOST_SAMPLES = 256
 
 
 @cache

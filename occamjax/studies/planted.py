@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import reprlib
 from collections.abc import Sequence
 from typing import Any
@@ -47,14 +46,19 @@ class Planted(Source):
     ) -> None:
         self.columns = check_count("columns", columns, 1, MAX_COLUMNS)
         self.literals = check_count("literals", literals, 1, min(self.columns, 64))
-        if isinstance(noise, bool) or not isinstance(noise, numbers.Real) or not 0 <= noise <= 0.5:  # type: ignore[operator]
+        if (
+            isinstance(noise, bool)
+            or not isinstance(noise, int | float | np.floating)
+            or not 0 <= float(noise) <= 0.5
+        ):
             raise ValueError(f"noise must be a probability from 0 to 0.5; got {reprlib.repr(noise)}")
         if kind not in ("bits", "numbers"):
             raise ValueError(f"kind must be 'bits' or 'numbers'; got {reprlib.repr(kind)}")
-        self.noise, self.kind = float(noise), kind
+        self.noise: float = float(noise)
+        self.kind: str = kind
         self.name = check_name(name, f"Planted({columns}, {literals}, noise={self.noise}, kind={kind!r})")
-        self.threshold = 0.5 if kind == "bits" else round(0.5 ** (1 / self.literals), 2)
-        self._planted: Box = dict.fromkeys(range(self.literals), (0.0, self.threshold))
+        self.threshold: float = 0.5 if kind == "bits" else round(0.5 ** (1 / self.literals), 2)
+        self._positive = self.threshold**self.literals
 
     @property
     def rule(self) -> Rule:
@@ -91,7 +95,7 @@ class Planted(Source):
         result = []
         for subset in members:
             volume = np.ones((len(subset), column.shape[1]))
-            inside = volume * _volume(self._planted)
+            inside = volume * self._positive
             places = [(column[member], edge[member], given_planted[member]) for member in subset.T]
             for own in places:
                 # Of the literals on one column, the lowest threshold implies the others.
@@ -117,18 +121,30 @@ class Planted(Source):
     def _disagreement(self, rule: Rule, box: Box) -> float:
         """The probability that a row lies in `box` and the rule differs there from the planted one."""
         if isinstance(rule, Constant):
-            inside = _volume(_meet(box, self._planted))
-            return _volume(box) - inside if rule.label else inside
+            volume, inside = self._measure(box)
+            return volume - inside if rule.label else inside
         if isinstance(rule, Split):
-            holds, fails = _meet(box, _region(rule.literal)), _meet(box, _region(~rule.literal))
+            holds, fails = _narrowed(box, rule.literal, True), _narrowed(box, rule.literal, False)
             return self._disagreement(rule.then, holds) + self._disagreement(rule.otherwise, fails)
         if isinstance(rule, Conjunction):
             for literal in rule.literals:
-                box = _meet(box, _region(literal))
-            then, otherwise = Constant(rule.then), Constant(rule.otherwise)
-            elsewhere = self._disagreement(otherwise, {}) - self._disagreement(otherwise, box)
-            return self._disagreement(then, box) + elsewhere
+                box = _narrowed(box, literal, True)
+            volume, inside = self._measure(box)
+            outside = self._positive - inside
+            here = volume - inside if rule.then else inside
+            return here + (1 - volume - outside if rule.otherwise else outside)
         return self._disagreement_by_cells(rule)
+
+    def _measure(self, box: Box) -> tuple[float, float]:
+        """The probability of the box, and of the part of it where the planted rule holds."""
+        volume, inside = 1.0, self._positive
+        for position, (low, high) in box.items():
+            if high <= low:
+                return 0.0, 0.0
+            top = self.threshold if position < self.literals else 1.0
+            volume *= high - low
+            inside *= (min(high, top) - low) / top if low < top else 0.0
+        return volume, inside
 
     def _disagreement_by_cells(self, rule: Rule) -> float:
         """For any other rule: ask it at one point of each cell that its literals cut out."""
@@ -136,12 +152,12 @@ class Planted(Source):
             raise ValueError(f"the risk of {rule} is unknown on numbers, since it is not made of literals")
         ends = {position: {0.0, 0.5, 1.0} for position in range(0 if rule.literals else self.columns)}
         for literal in rule.literals:
-            ends.setdefault(literal.position, {0.0, 1.0}).update(_region(literal)[literal.position])
+            ends.setdefault(literal.position, {0.0, 1.0}).add(_edge(literal))
         edges = {position: np.array(sorted(ends[position])) for position in sorted(ends)}
         shape = [len(each) - 1 for each in edges.values()]
         if (cells := math.prod(shape)) > MAX_CELLS:
             raise ValueError(f"the rule cuts the rows into more than {MAX_CELLS:,} cells, too many to add up")
-        unread = self.threshold ** len(self._planted.keys() - edges.keys())
+        unread = self.threshold ** sum(position not in edges for position in range(self.literals))
         total = 0.0
         for start in range(0, cells, _BLOCK):
             places = np.unravel_index(np.arange(start, min(start + _BLOCK, cells)), shape)
@@ -160,23 +176,15 @@ def _uniform(words: np.ndarray) -> np.ndarray:
     return (words >> np.uint64(11)).view(np.int64) * 2.0**-53
 
 
-def _region(literal: Literal) -> Box:
-    """Where a literal holds. No value is missing, and no single number has any probability."""
+def _edge(literal: Literal) -> float:
+    """Where a literal cuts [0, 1]. No value is missing, and no single number has any probability."""
     if literal.operator == "<=":
-        edge = min(max(literal.value, 0.0), 1.0)
-    else:
-        edge = 0.5 if literal.operator in ("true", "false") else 0.0
-    above = literal.negated != (literal.operator == "false")
-    return {literal.position: (edge, 1.0) if above else (0.0, edge)}
+        return min(max(literal.value, 0.0), 1.0)
+    return 0.5 if literal.operator in ("true", "false") else 0.0
 
 
-def _meet(first: Box, second: Box) -> Box:
-    box = dict(first)
-    for position, (low, high) in second.items():
-        old_low, old_high = box.get(position, (0.0, 1.0))
-        box[position] = max(low, old_low), min(high, old_high)
-    return box
-
-
-def _volume(box: Box) -> float:
-    return math.prod([max(high - low, 0.0) for low, high in box.values()])
+def _narrowed(box: Box, literal: Literal, holds: bool) -> Box:
+    """The part of the box where the literal holds, or where it does not."""
+    (low, high), edge = box.get(literal.position, (0.0, 1.0)), _edge(literal)
+    below = holds ^ literal.negated ^ (literal.operator == "false")
+    return {**box, literal.position: (low, min(high, edge)) if below else (max(low, edge), high)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +60,8 @@ class Population(Source):
         schema = read_schema(schema)
         kinds = {column: declared.kind for column, declared in schema.items() if isinstance(column, str)}
         found = read_labelled(path, target, ReadOptions(**options), kinds, infer_rest=True)
+        for notice in found.notices:
+            warnings.warn(f"{path}: {notice}", stacklevel=2)
         stem = Path(path).name
         name = check_name(name, stem if stem.isprintable() else repr(stem))
         table = Table(found.columns, len(found.labels))

@@ -122,7 +122,7 @@ class Spec:
 def blaming(key: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, OverflowError, FileNotFoundError) as error:
+    except (ValueError, TypeError, OverflowError, OSError) as error:
         fault = TypeError if isinstance(error, TypeError) else ValueError
         raise fault(f"{key}: {error}") from None
 

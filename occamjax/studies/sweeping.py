@@ -45,8 +45,8 @@ def sweep(
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of the fraction done; got {progress!r}")
     checked = Spec.of(spec, grid)
-    document = checked.document  # a label that cannot be stored is better found before the work
     pieces, report = cut_into_pieces(checked), progress or (lambda done: None)
+    document = checked.document  # a label that cannot be stored is better found before the work
     if out is None:
         if jax.process_count() > 1:
             raise ValueError("a sweep on several processes needs out=, a folder that they all see")
@@ -97,9 +97,10 @@ def _count(spec: Spec, pieces: list[Piece], folder: _Folder | None, report: Repo
         def report_piece(done: float, number: int = number) -> None:
             report((number + done) / len(pieces))
 
+        scan = folder.scan_of(piece) if folder else None
         state = {
             "device": device_name(),
-            **piece.count(spec, tiling, folder and folder.scan_of(piece), report_piece),
+            **piece.count(spec, tiling, scan, report_piece),
         }
         if folder:
             folder.of(piece).save(state)

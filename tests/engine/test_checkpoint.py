@@ -1,0 +1,149 @@
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import occamjax as oj
+from occamjax.engine import scanning
+from occamjax.engine.census import Tally
+from occamjax.studies import Planted
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "scan-1.checkpoint"
+X, y = Planted(16, 3).draw(200)
+CLASS = oj.Union([oj.Stumps(), oj.Conjunctions(3)])
+LISTING = {"top": 5, "census": True}
+
+
+def summary(scan):
+    best = [(cert.bound, str(cert.rule)) for cert in scan.best()]
+    census = scan.census and [part.tolist() for part in vars(scan.census).values()]
+    return best, census, scan.frontier.bits.tolist(), list(map(str, scan.frontier))
+
+
+def scan(path=None, **options):
+    """The result, and how many jobs were run."""
+    reports = []
+    found = oj.scan(X, y, CLASS, checkpoint=path, **{"tile": 64, "progress": reports.append, **options})
+    return summary(found), len(reports)
+
+
+def after(jobs, act):
+    reports = []
+
+    def report(done):
+        reports.append(done)
+        if len(reports) == jobs:
+            act()
+
+    return report
+
+
+@pytest.fixture
+def ctrl_c():
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, usual)
+
+
+@pytest.mark.parametrize("options", [{}, LISTING], ids=["frontier", "listing"])
+def test_ctrl_c_saves_and_only_the_rest_is_done(options, tmp_path, ctrl_c):
+    expected, jobs = scan(**options)
+    for stop in (1, 17, jobs - 3, jobs):
+        path = tmp_path / str(stop)
+        with pytest.raises(KeyboardInterrupt, match=f"saved in {path}; run it again to resume"):
+            scan(path, progress=after(stop, ctrl_c), **options)
+        assert scan(path, tile=4096, **options) == (expected, jobs - stop)
+        assert scan(path, **options) == (expected, 0)
+
+
+def test_ctrl_c_within_a_reducer_counts_no_rule_twice(tmp_path, monkeypatch, ctrl_c):
+    expected, jobs = scan(**LISTING)
+    add, press = Tally.add, after(20, ctrl_c)
+    monkeypatch.setattr(Tally, "add", lambda *arguments: press(add(*arguments)))
+    with pytest.raises(KeyboardInterrupt):
+        scan(tmp_path / "c", **LISTING)
+    assert scan(tmp_path / "c", **LISTING) == (expected, jobs - 20)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(scanning, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(scanning, "_SAVE_SHARE", np.inf)
+    (expected, jobs), limits = scan(**LISTING), resource.getrlimit(resource.RLIMIT_FSIZE)
+    fill = after(20, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1])))
+    try:
+        with pytest.raises(OSError, match="run again to resume"):
+            scan(tmp_path / "c", progress=fill, **LISTING)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert os.listdir(tmp_path) == ["c"]
+    assert scan(tmp_path / "c", **LISTING) == (expected, jobs - 20)
+
+
+VICTIM = """
+import sys, time
+from tests.engine.test_checkpoint import LISTING, scan, scanning
+scanning.SAVE_SECONDS, scanning._SAVE_SHARE = 0, float("inf")
+def report(done):
+    print(done, flush=True)
+    time.sleep(60 * (done > 0.99))
+scan(sys.argv[1], progress=report, **LISTING)
+"""
+
+
+def test_kill_9_on_four_devices_resumes_on_one(tmp_path):
+    expected, jobs = scan(**LISTING)
+    settings = {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    command, root = [sys.executable, "-c", VICTIM, tmp_path / "c"], Path(__file__).parents[2]
+    with subprocess.Popen(command, env=os.environ | settings, cwd=root, stdout=subprocess.PIPE) as victim:
+        reported = [victim.stdout.readline() for _ in range(25)]
+        time.sleep(0.003)
+        victim.kill()
+    result, left = scan(tmp_path / "c", **LISTING)
+    assert all(reported) and victim.returncode == -signal.SIGKILL
+    assert result == expected and 0 < left <= jobs - 25
+
+
+OTHERS = {
+    "data": {"y": ~y},
+    "columns or labels": {"labels": [False, True, "other"]},
+    "seed": {"seed": 1},
+    "class": {"hypotheses": oj.Stumps(uniform=True)},
+    "top": {"top": 2},
+    "census": {"census": True},
+}
+
+
+@pytest.mark.parametrize("part", OTHERS)
+def test_a_checkpoint_of_another_run_is_refused_by_name(part, tmp_path):
+    arguments = {"X": X, "y": y, "hypotheses": oj.Stumps(), "checkpoint": tmp_path / "c"}
+    oj.scan(**arguments)
+    before = (tmp_path / "c").read_bytes()
+    with pytest.raises(ValueError, match=f"differs in its {part};"):
+        oj.scan(**arguments | OTHERS[part])
+    assert (tmp_path / "c").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"kept":[[', b'"kept":[[1', "damaged"),
+        (b'"version": 1', b'"version": 2', "version 2"),
+        (b"{", b"", "not a"),
+    ],
+)
+def test_a_changed_file_is_refused(old, new, message, tmp_path):
+    (tmp_path / "c").write_bytes(SAMPLE.read_bytes().replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        oj.scan(X, y, oj.Stumps(), checkpoint=tmp_path / "c")
+
+
+def test_the_stored_checkpoint_still_loads(tmp_path):
+    found = oj.scan(X, y, oj.Stumps(), checkpoint=shutil.copy(SAMPLE, tmp_path), progress=pytest.fail)
+    assert summary(found) == summary(oj.scan(X, y, oj.Stumps()))

@@ -1,0 +1,75 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import occamjax as oj
+from occamjax.rules import Conjunction, Literal
+from occamjax.studies import Planted, Population
+from tests.studies.tables import messy
+
+CLASSES = [oj.Conjunctions(3), oj.Trees(2), oj.TruthTables(2), oj.Parities(3), oj.Votes(3)]
+
+
+@pytest.mark.parametrize("hypotheses", CLASSES, ids=str)
+def test_risk_on_bits_is_the_sum_over_every_possible_row(hypotheses):
+    source = Planted(4, 2, noise=0.15)
+    rows = np.array(list(itertools.product([False, True], repeat=4)))
+    rules = list(oj.evaluate(*source.draw(64), hypotheses))
+    for rule in rules[:: len(rules) // 60 + 1]:
+        agrees = rule.predict(rows) == (rows[:, 0] & rows[:, 1])
+        assert source.risk(rule) == pytest.approx(np.where(agrees, 0.15, 0.85).mean(), abs=1e-14)
+
+
+@pytest.mark.parametrize("hypotheses", CLASSES[:3], ids=str)
+def test_risk_on_numbers_is_the_sum_over_a_grid_that_no_threshold_cuts(hypotheses):
+    source = Planted(3, 2, noise=0.2, kind="numbers")
+    rows = np.array(list(itertools.product((np.arange(100) + 0.5) / 100, repeat=2)))
+    rows = np.vstack([np.column_stack([rows, np.full(len(rows), third)]) for third in (0.25, 0.75)])
+    X = np.array([[0.3, 0.9, 0.5], [0.8, 0.71, 0.5], [0.6, 0.2, 0.5]])
+    declared = {j: {"thresholds": X[:, j]} for j in range(3)} if hypotheses.name == "TruthTables" else None
+    rules = list(oj.evaluate(X, [True, False, True], hypotheses, schema=declared))
+    for rule in rules[:: len(rules) // 40 + 1]:
+        agrees = rule.predict(rows) == (rows[:, :2] <= 0.71).all(1)
+        assert source.risk(rule) == pytest.approx(np.where(agrees, 0.2, 0.8).mean(), abs=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["bits", "numbers"])
+def test_draws_follow_the_distribution_that_risk_describes(kind):
+    source = Planted(70, 3, noise=0.1, kind=kind)
+    X, y = source.draw(40_000, seed=7)
+    learnt = oj.certify(*source.draw(200), oj.Stumps()).rule
+    assert source.risk(source.rule) == pytest.approx(0.1)
+    for rule in (source.rule, learnt):
+        assert (rule.predict(X) != y).mean() == pytest.approx(source.risk(rule), abs=0.01)
+    assert np.abs(X.mean(0) - 0.5).max() < 0.012
+
+
+def test_a_seed_fixes_a_sample_and_more_rows_extend_it():
+    for source in (Planted(3), messy(), messy(replace=False)):
+        assert (source.draw(50, 4)[1] == source.draw(90, 4)[1][:50]).all()
+        assert (source.draw(50, 4)[1] != source.draw(50, 5)[1]).any()
+
+
+def test_the_stream_is_the_one_that_numpy_documents():
+    words = np.random.PCG64(0x6F6363).jumped(12345).random_raw((3, 2))
+    X, _ = Planted(1, 1, kind="numbers").draw(3, 12345)
+    assert X[:, 0].tolist() == [(int(word) >> 11) / 2**53 for word in words[:, 1]]
+
+
+def test_a_population_draws_its_own_rows_and_knows_their_error_rate():
+    X, y = np.arange(10.0)[:, None], list("aaaabbbbba")
+    table, labels = Population(X, y, replace=False).draw(10, seed=1)
+    assert sorted(zip(table.column(0).values.tolist(), labels, strict=True)) == list(enumerate(y))
+    assert len(set(Population(X, y).draw(10, seed=1)[0].column(0).values)) < 10
+    rule = Conjunction((Literal("x0", 0, "numeric", "<=", 2.0),), "a", "b")
+    assert Population(X, y).risk(rule) == 0.2
+    with pytest.raises(ValueError, match="too few to draw 11"):
+        Population(X, y, replace=False).draw(11)
+
+
+def test_a_rule_for_other_data_is_refused():
+    with pytest.raises(ValueError, match="has 2 boolean columns"):
+        Planted(2).risk(Planted(3, 3).rule)
+    with pytest.raises(ValueError, match="labels"):
+        Planted(2).risk(Conjunction(Planted(2).rule.literals, "yes", "no"))
