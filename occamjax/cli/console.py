@@ -28,6 +28,12 @@ def escape_unencodable() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def print_as_utf8() -> None:
+    """For data, which an escape would change."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+
+
 def notify(message: str) -> None:
     """Print to standard error. A message may quote a file, so what a terminal would act on is escaped."""
     shown = (mark if mark.isprintable() or mark == "\n" else ascii(mark)[1:-1] for mark in message)
@@ -46,8 +52,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(*args, **kwargs)
             sys.stdout.flush()
-        except KeyboardInterrupt:
-            notify("interrupted")
+        except KeyboardInterrupt as interruption:
+            notify(": ".join(["interrupted", *map(str, interruption.args)]))
             raise typer.Exit(INTERRUPTED) from None
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit

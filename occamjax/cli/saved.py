@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from occamjax.cli import options
-from occamjax.cli.console import FAILED, check_outputs, notify
+from occamjax.cli.console import FAILED, check_outputs, notify, print_as_utf8
 
 Saved = Annotated[Path, Argument(metavar="CERTIFICATE", help="A file written by certify --out.")]
 
@@ -82,4 +82,5 @@ def predict(
     labels = cert.predict(table)
     columns = [table.column(position) for position in range(len(table.names))]
     notify(summary(columns, labels, "predicted"))
+    print_as_utf8()
     write_csv(out, {"prediction": labels})

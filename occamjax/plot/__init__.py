@@ -1,8 +1,8 @@
 """Pictures of scans, bounds and rules. Each returns a Matplotlib figure, and none touches pyplot's state."""
 
 from occamjax.plot.classes import census, frontier, overview
-from occamjax.plot.curves import bound_against_n
+from occamjax.plot.curves import bound_against_n, coverage
 from occamjax.plot.figures import save
 from occamjax.plot.rules import tree
 
-__all__ = ["bound_against_n", "census", "frontier", "overview", "save", "tree"]
+__all__ = ["bound_against_n", "census", "coverage", "frontier", "overview", "save", "tree"]

@@ -12,7 +12,7 @@ from occamjax.bounds import bits_ceiling
 from occamjax.certificate import Certificate, show_bound
 from occamjax.engine.scanning import Scan
 from occamjax.hypotheses.frontier import unbeaten
-from occamjax.plot.figures import BLUE, GREY, RED, SIZE, VERBATIM, canvas, new_figure
+from occamjax.plot.figures import BLUE, GREEN, GREY, PINK, RED, SIZE, SKY, VERBATIM, canvas, new_figure
 from occamjax.plot.rules import tree, tree_size
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def overview(cert: Certificate, found: Scan | None = None) -> Figure:
         return tree(cert)
     width, height = tree_size(cert)
     figure = new_figure((max(width, SIZE[0]), height + SIZE[1]))
-    top, bottom = figure.subfigures(2, 1, height_ratios=[height, SIZE[1]])
+    grid = figure.add_gridspec(2, 1, height_ratios=[height, SIZE[1]])
+    top, bottom = (figure.add_subfigure(grid[row]) for row in (0, 1))
     tree(cert, ax=top.add_subplot())
     if found is None:
         _class_bests(cert, bottom.add_subplot())
@@ -75,7 +76,8 @@ def _class_bests(cert: Certificate, ax: Axes) -> None:
     canvas(ax)
     for number, best in enumerate(cert.classes):
         name = f"{textwrap.shorten(best.name, 40, placeholder=' ...')}: {show_bound(best.bound)}"
-        ax.plot(best.bits, best.errors, "osD^v"[number % 5], label=name, zorder=5, markersize=5)
+        style, colour = "osD^v"[number % 5], (BLUE, GREEN, PINK, SKY)[number % 4]
+        ax.plot(best.bits, best.errors, style, color=colour, label=name, zorder=5, markersize=4)
     _finish(
         ax, cert, *(1.5 * max(getattr(best, part) for best in cert.classes) for part in ("bits", "errors"))
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from occamjax.bounds import METHODS, upper_bound
 from occamjax.plot.figures import BLUE, GREEN, GREY, ORANGE, PINK, RED, canvas
+from occamjax.studies import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,4 +59,37 @@ def bound_against_n(
     ax.set_title(f"A rule of {bits:g} bits that errs on {100 * error_rate:g}% of rows, at delta {delta:g}")
     ax.grid(which="both", axis="y", alpha=0.2)
     ax.legend(frameon=False)
+    return figure
+
+
+def coverage(results: Results, *, ax: Axes | None = None) -> Figure:
+    """How often each method failed against the delta that it was allowed, from `occamjax.coverage`.
+
+    Bars are exact 95% intervals. A sound method stays under the diagonal.
+    """
+    if not isinstance(results, Results) or "failures" not in results.columns:
+        raise TypeError(f"results must be from occamjax.coverage; got {reprlib.repr(results)}")
+    figure, ax = canvas(ax)
+    methods, trials = list(dict.fromkeys(results["method"])), int(results["trials"][0])
+    for number, method in enumerate(methods):
+        rows = np.flatnonzero(results["method"] == method)
+        rows = rows[np.argsort(results["delta"][rows])]
+        delta, rate, low, high = (results[name][rows] for name in ("delta", "rate", "low", "high"))
+        aside = 1.04 ** (number - (len(methods) - 1) / 2)  # or methods that never fail would hide each other
+        colour, style = _STYLES[method]
+        look = {"color": colour, "linestyle": style, "marker": "o", "markersize": 4, "elinewidth": 0.8}
+        ax.errorbar(delta * aside, rate, [rate - low, high - rate], label=method, **look)  # type: ignore[arg-type]
+    allowed = np.geomspace(results["delta"].min() / 1.5, min(1.0, results["delta"].max() * 1.5), 50)
+    ax.plot(allowed, allowed, color="black", linewidth=1, label="allowed: delta")
+    ax.fill_between(allowed, allowed, 1, color=GREY, alpha=0.12, linewidth=0)
+    ax.set_yscale(
+        "symlog", linthresh=10 ** -np.ceil(np.log10(trials + 1) - 0.5), linscale=0.5
+    )  # it can show 0
+    ax.set(xscale="log", xlim=allowed[[0, -1]], ylim=(-0.2 / trials, 1))
+    ax.set(xlabel="delta", ylabel=f"share of {trials:,} samples where a bound fails")
+    ax.set_xticks(np.unique(results["delta"]))
+    ax.set_xticks([], minor=True)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:g}")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9)
     return figure

@@ -45,10 +45,13 @@ def tree(rule: Certificate | Rule, *, ax: Axes | None = None) -> Figure:
     """
     root, size = _root(rule), tree_size(rule)
     left, right, drop, height = _extent(root)
-    figure, ax = canvas(ax, size)
-    room = ax.figure.bbox.size * ax.get_position().size / figure.dpi
-    scale = 1.0 if len(figure.axes) == 1 and tuple(figure.get_size_inches()) == size else _fit(room, size)
-    half = max(right - left, room[0] / scale) / 2
+    if ax is None:
+        figure, ax = canvas(None, size)
+        room = size
+    else:
+        figure, room = canvas(ax)[0], _room(ax)
+    scale = min(1.0, room[0] / size[0], room[1] / size[1])
+    half = room[0] / scale / 2
     ax.set(xlim=((left + right) / 2 - half, (left + right) / 2 + half), ylim=(height - drop / 2, -drop / 2))
     ax.set_axis_off()
     _draw(ax, root, 0.0, 0.0, drop, scale * _POINTS)
@@ -66,9 +69,10 @@ def tree_size(rule: Certificate | Rule) -> tuple[float, float]:
     return max(right - left, _LEAST_WIDTH), height + _TITLE
 
 
-def _fit(room: tuple[float, float], size: tuple[float, float]) -> float:
-    """Axes grow by about a quarter when the figure is laid out, which is after their text is sized."""
-    return min(1.0, *(1.25 * have / need for have, need in zip(room, size, strict=True)))
+def _room(ax: Axes) -> tuple[float, float]:
+    """The axes' inches. A figure that lays itself out will give them about a quarter more than they have."""
+    growth = 1.0 if ax.figure.figure.get_layout_engine() is None else 1.25
+    return growth * ax.bbox.width / ax.figure.dpi, growth * ax.bbox.height / ax.figure.dpi
 
 
 def _root(shown: Certificate | Rule) -> _Box:

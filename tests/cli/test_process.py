@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import occamjax
-from occamjax.cli import cache, console
+from occamjax.cli import app, cache, console
 
 
 def start(*words, flags=(), stdout=subprocess.PIPE, **variables):
@@ -54,6 +55,13 @@ def test_a_closed_pipe_and_an_unusable_cache_are_quiet(loans):
     )
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, "")
+
+
+def test_predictions_are_utf8_in_any_locale(run, loans):
+    loans.write_text(loans.read_text().replace("yes", "réglé"), encoding="utf-8")
+    run("certify", loans, "--class", "stumps", "--out", "c.json")
+    result = CliRunner(charset="ascii").invoke(app, ["predict", "c.json", str(loans)])
+    assert result.stdout_bytes.split()[1] == "réglé".encode()
 
 
 def test_the_users_own_cache_folder_wins(monkeypatch, tmp_path):
