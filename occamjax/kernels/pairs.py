@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 KERNELS = ("popcount", "matmul")
+
+VECTOR_POPCOUNT = "AVX512_ICL" in np.show_config("dicts").get("SIMD Extensions", {}).get("found", ())
+"""Whether the processor counts a vector's bits in one instruction. It decides the loop, never the result."""
 
 
 def pair_counts(a: jax.Array, b: jax.Array, kernel: str = "popcount") -> jax.Array:
@@ -20,16 +26,41 @@ def pair_counts(a: jax.Array, b: jax.Array, kernel: str = "popcount") -> jax.Arr
 
 
 def _by_popcount(a: jax.Array, b: jax.Array) -> jax.Array:
-    # One `reduce` over several operands becomes one vectorised loop that reuses its loads; a plain
+    # One `reduce` over a block of operands becomes one vectorised loop that reuses its loads; a plain
     # `sum` of one broadcast popcount is many times slower.
-    shared = [half[..., :, None, :] & b[..., None, :, :] for half in jnp.split(a, 2, axis=-2)]
+    down, across = (math.gcd(a.shape[-2], 4), 2) if VECTOR_POPCOUNT else (2, 1)
+    ones = _plain_ones if VECTOR_POPCOUNT or a.shape[-1] < 128 or a.shape[-1] % 64 else _folded_ones
+    blocks = [ones(x, y) for x in jnp.split(a, down, axis=-2) for y in jnp.split(b, across, axis=-2)]
     sums = lax.reduce(
-        tuple(lax.population_count(words) for words in shared),
-        (jnp.uint32(0),) * len(shared),
+        tuple(blocks),
+        (jnp.uint32(0),) * len(blocks),
         lambda left, right: tuple(x + y for x, y in zip(left, right, strict=True)),
         (a.ndim,),
     )
-    return jnp.concatenate(sums, axis=-2).astype(jnp.int32)
+    return jnp.block([list(sums[row * across : (row + 1) * across]) for row in range(down)]).astype(jnp.int32)
+
+
+def _shared(a: jax.Array, b: jax.Array) -> jax.Array:
+    return a[..., :, None, :] & b[..., None, :, :]
+
+
+def _plain_ones(a: jax.Array, b: jax.Array) -> jax.Array:
+    return lax.population_count(_shared(a, b))
+
+
+def _folded_ones(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The ones of eight words from four popcounts, by full adders: for long rows, where popcounts are dear."""
+
+    def add(x: jax.Array, y: jax.Array, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return x ^ y ^ z, (x & y) | ((x ^ y) & z)
+
+    words = list(map(_shared, jnp.split(a, 8, axis=-1), jnp.split(b, 8, axis=-1)))
+    units, first = add(*words[:3])
+    units, second = add(units, *words[3:5])
+    units, third = add(units, *words[5:7])
+    twos, fours = add(first, second, third)
+    count = lax.population_count
+    return count(units) + count(words[7]) + 2 * count(twos) + 4 * count(fours)
 
 
 def _by_matmul(a: jax.Array, b: jax.Array) -> jax.Array:

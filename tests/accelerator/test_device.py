@@ -71,10 +71,12 @@ def test_every_counting_program_lowers_for_cuda(monkeypatch):
     ]
     calls = {}
 
+    def shape_of(leaf):
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else leaf
+
     def recording(program):
         def call(*arguments, **keywords):
-            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((arguments, keywords))):
-                calls[program].setdefault(kernel, (arguments, keywords))
+            calls[program].setdefault(kernel, jax.tree.map(shape_of, (arguments, keywords)))
             return program(*arguments, **keywords)
 
         return call
@@ -90,6 +92,7 @@ def test_every_counting_program_lowers_for_cuda(monkeypatch):
             oj.scan(X, Y, hypotheses, kernel=kernel)
         oj.scan(np.tile(X, 5), Y, oj.Parities(2), kernel=kernel)
         oj.scan(X, Y, oj.Trees(3), kernel=kernel)
+        oj.scan(RNG.random((3000, 300)) < 0.5, Y, oj.Trees(2), kernel=kernel)
         oj.certify(X, Y, oj.Trees(None), effort=0.2, kernel=kernel)
     oj.sweep(sources=[Planted(6)], rows=[50], seeds=64, classes=[oj.Conjunctions(2)])
     assert len(calls) >= 8

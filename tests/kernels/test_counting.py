@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from occamjax.kernels.packing import pack, pack_columns, unpack, word_count
-from occamjax.kernels.pairs import KERNELS, pair_counts
+from occamjax.kernels.pairs import pair_counts
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (33, 17), (257, 40), (70, 9000), (5000, 16)])
@@ -21,11 +21,12 @@ def test_row_counts_share_few_widths():
     assert all(rows <= 32 * word_count(rows) <= max(1.25 * rows, rows + 255) for rows in range(1, 10**5, 31))
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(("kernel", "vector"), [("popcount", False), ("popcount", True), ("matmul", False)])
 @pytest.mark.parametrize("rows", [1, 700, 4096, 70_001])
-def test_both_forms_count_exactly(kernel, rows):
+def test_every_form_counts_exactly(kernel, vector, rows, monkeypatch):
+    monkeypatch.setattr("occamjax.kernels.pairs.VECTOR_POPCOUNT", vector)
     rng = np.random.default_rng(rows)
-    a, b = (rng.random((3, count, rows)) < np.linspace(0, 1, count)[:, None] for count in (6, 10))
-    counts = jax.jit(pair_counts, static_argnums=2)(pack(a), pack(b), kernel)
+    a, b = (rng.random((3, count, rows)) < np.linspace(0, 1, count)[:, None] for count in (12, 10))
+    counts = jax.jit(lambda x, y: pair_counts(x, y, kernel))(pack(a), pack(b))
     assert counts.dtype == np.int32
     assert np.array_equal(counts, (a[:, :, None] & b[:, None]).sum(-1))
