@@ -18,6 +18,7 @@ from occamjax.hypotheses.sized import SizedHypotheses
 from occamjax.kernels.cells import cell_masks
 from occamjax.rules import Constant, Literal, Rule
 
+_MOST_ROWS = 2**16  # so errors times variants fits int32
 _MOST_TERMS = 2**9  # of variants times cells: each is an operation of the compiled program
 
 
@@ -48,7 +49,8 @@ class Forms(ABC):
     def cost(self, most: Sequence[int]) -> float:
         """About how many words a batch handles for one sample; infinite if it cannot count the class."""
         literals = sum(most[position] for position in self.used)
-        if self.terms > _MOST_TERMS or len(self.labels) < 2 or literals < max(self.largest, 1):
+        too_large = self.terms > _MOST_TERMS or self.rows > _MOST_ROWS
+        if too_large or len(self.labels) < 2 or literals < max(self.largest, 1):
             return math.inf
         subsets = sum(math.comb(literals, size) for size in range(self.largest + 1))
         return subsets * (self.rows // 32 + 4) * len(self.labels) + literals * self.rows // 8

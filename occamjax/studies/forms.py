@@ -64,7 +64,7 @@ class Batcher:
         if all(type(leaf).bind in _FORMS for _, leaf in branches):
             self.most = source.most_literals(model.rows)
             self.forms = [_FORMS[type(c).bind](c, bits_of(weight), model.layout) for weight, c in branches]
-            self.cost = sum(forms.cost(self.most) for forms in self.forms)
+            self.cost = model.rows * len(self.most) + sum(forms.cost(self.most) for forms in self.forms)
 
     def batches(self, seeds: Sequence[int], share: int = 1) -> Iterator[tuple[int, Batch]]:
         """Each batch, and how many of its samples count: the last is filled up, to spare a compilation."""
