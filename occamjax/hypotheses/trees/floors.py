@@ -21,7 +21,7 @@ from occamjax.hypotheses.trees.exact import Brief
 from occamjax.hypotheses.trees.histograms import Histogram, Spans
 from occamjax.kernels.splits import split_gain
 
-_BANDS = 48
+_BANDS = 32
 _FINER = 6  # how many times more thresholds each grain has than the one before
 _NO_STUMP = np.iinfo(np.int32).max
 
@@ -41,28 +41,38 @@ class Floors:
         self.size = np.append(0, np.ones_like(price))
         self.bits, self.pointed = np.append(0, bits[firsts[price]]), np.append(0, pointed)
 
+        self.pointed_thresholds = spans.ordered & (literals.pointed > 0)
         self._grains: dict[int, _Grain] = {}
         self._reaches = [max(1, math.isqrt(literals.columns.sample.rows) // 2)]
-        while 2 * _FINER * self._reaches[-1] <= literals.place.max():
+        while 2 * _FINER * self._reaches[-1] <= literals.place[self.pointed_thresholds].max(initial=0):
             self._reaches.append(_FINER * self._reaches[-1])
         # The thresholds counted so far, in order, between two that belong to no column.
-        self._stops = np.array([-1, spans.count + 1])
+        self._stops = np.array([0, spans.edges[-1] + 1])
         self._known = np.zeros((2, 2, len(self.size)), np.int32)
 
     def by_neighbours(self, roots: np.ndarray, brief: Brief) -> np.ndarray:
         """Those of the roots, in ascending order, that may matter, going by the ends of their intervals."""
         spans, stops = self.spans, self._stops
-        above = np.searchsorted(stops, spans.stop[roots])
-        names = np.where(spans.ordered[roots], above * len(spans.edges) + spans.slot[roots], -1 - roots)
-        _, firsts, interval = np.unique(names, return_index=True, return_inverse=True)
-        cheapest, above = roots[firsts], above[firsts]
+        above = np.repeat(np.arange(1, len(stops)), np.diff(stops)).take(spans.stop[roots])
+        # A number for each interval of each column, and one for each root that is not a threshold.
+        alone = len(stops) + len(spans.edges) + np.arange(len(roots))
+        interval = np.where(spans.ordered[roots], above + spans.slot[roots], alone)
+        firsts = np.full(interval.max() + 1, len(roots))
+        np.minimum.at(firsts, interval, np.arange(len(roots)))
+        occurs = firsts < len(roots)
+        cheapest, above = roots[firsts[occurs]], above[firsts[occurs]]
         slot, ordered = spans.slot[cheapest], spans.ordered[cheapest]
         left = self._known[above - 1, 0] * (ordered & (stops[above - 1] > spans.edges[slot]))[:, None]
         right = self._known[above, 1] * (ordered & (stops[above] <= spans.edges[slot + 1]))[:, None]
-        return roots[self._hopeful(cheapest, np.stack([left, right], axis=1), brief)[interval]]
+        hopeful = self._dearest(cheapest, np.stack([left, right], axis=1), brief) >= 0
+        return roots[hopeful[np.cumsum(occurs) - 1][interval]]
 
-    def by_counting(self, roots: np.ndarray, brief: Brief) -> np.ndarray:
-        """Those of the roots, in ascending order, that may matter, going by ever finer counts."""
+    def by_counting(self, roots: np.ndarray, brief: Brief) -> list[tuple[Histogram | None, np.ndarray]]:
+        """Those of the roots, in ascending order, that may matter, going by ever finer counts.
+
+        Each comes with a histogram that is exact on all the literals that may matter under it, or with None.
+        """
+        settled: list[tuple[Histogram | None, np.ndarray]] = []
         floors = np.empty((len(roots), *self._known.shape[1:]), np.int32)
         alive = np.arange(len(roots))
         for reach in self._reaches:
@@ -70,15 +80,19 @@ class Floors:
                 break
             if reach not in self._grains:
                 self._grains[reach] = _Grain(self, reach)
-            floors[alive] = self._grains[reach].floors(roots[alive])
-            alive = alive[self._hopeful(roots[alive], floors[alive], brief)]
+            grain = self._grains[reach]
+            floors[alive] = grain.floors(roots[alive])
+            dearest = self._dearest(roots[alive], floors[alive], brief)
+            settled.append((grain.histogram, roots[alive[(dearest >= 0) & (dearest < grain.exact_below)]]))
+            alive = alive[dearest >= grain.exact_below]
         ordered = self.spans.ordered[roots]
         stops = np.append(self._stops, self.spans.stop[roots[ordered]])
         self._stops, places = np.unique(stops, return_index=True)
         self._known = np.concatenate([self._known, floors[ordered]])[places]
-        return roots[alive]
+        return [*settled, (None, roots[alive])]
 
-    def _hopeful(self, roots: np.ndarray, floors: np.ndarray, brief: Brief) -> np.ndarray:
+    def _dearest(self, roots: np.ndarray, floors: np.ndarray, brief: Brief) -> np.ndarray:
+        """For each root, the bits of the dearest band that may matter under it; -1 if none may."""
         useful = floors < _NO_STUMP
         useful[..., 1:] &= records(floors[..., 1:], self.pointed[1:])
         root, left = np.nonzero(useful[:, 0])
@@ -91,7 +105,9 @@ class Floors:
             self.literals.bits[roots[root]] + self.bits[left] + self.bits[right],
             self.literals.pointed[roots[root]] + self.pointed[left] + self.pointed[right],
         )
-        return np.bincount(root[admitted], minlength=len(roots)) > 0
+        dearest = np.full(len(roots), -1.0)
+        np.maximum.at(dearest, root[admitted], self.bits[np.maximum(left, right)[admitted]])
+        return dearest
 
 
 class _Grain:
@@ -99,10 +115,13 @@ class _Grain:
 
     def __init__(self, owner: Floors, reach: int) -> None:
         literals, spans, sample = owner.literals, owner.spans, owner.literals.columns.sample
-        dear = spans.ordered & (literals.pointed > 0) & (literals.place >= reach)
-        marked = np.zeros(spans.count + 1, bool)
+        dear = owner.pointed_thresholds & (literals.place >= reach)
+        marked = np.zeros(spans.edges[-1] + 1, bool)
         marked[spans.edges] = marked[spans.start] = marked[spans.stop[~dear]] = True
         self.histogram = Histogram(spans, marked, sample.codes, len(sample.layout.labels))
+        exact = self.histogram.exact
+        self.exact_below = owner.bits[1 + owner.band[exact]] if exact < len(literals) else np.inf
+        """The bits of the first band whose floors are not those of real stumps."""
         below, between = self.histogram.edge_below[spans.stop], ~marked[spans.stop]
         # The cheapest of the thresholds in a stretch stands for them all.
         cheapest = np.full(self.histogram.width, len(literals))

@@ -20,7 +20,6 @@ class Spans(NamedTuple):
 
     bins: list[np.ndarray]
     """Each column's own, counted from 0."""
-    count: int
     slot: np.ndarray
     """Which of `bins` each literal reads."""
     start: np.ndarray
@@ -28,7 +27,7 @@ class Spans(NamedTuple):
     ordered: np.ndarray
     """Whether a literal is a threshold, so that it holds wherever the lower ones of its column do."""
     edges: np.ndarray
-    """Each column's first bin, and then `count`."""
+    """Each column's first bin, and then the number of bins."""
 
     @classmethod
     def of(cls, literals: Literals) -> Spans:
@@ -42,9 +41,7 @@ class Spans(NamedTuple):
             for name in ("low", "high", "operator")
         )
         bins = [each.bins for each in cuts]
-        return cls(
-            bins, int(edges[-1]), slot, edges[slot] + low, edges[slot] + high + 1, operator == AT_MOST, edges
-        )
+        return cls(bins, slot, edges[slot] + low, edges[slot] + high + 1, operator == AT_MOST, edges)
 
 
 class Histogram:
@@ -54,6 +51,8 @@ class Histogram:
         self.spans, self.labels = spans, labels
         self.edge_below = np.cumsum(marked) - 1
         """For an edge of the spans' bins, the number of the last marked edge that is not above it."""
+        self.exact = int(np.append(marked[spans.start] & marked[spans.stop], False).argmin())
+        """How many literals, from the cheapest on, have both their edges marked."""
         self.width = int(self.edge_below[-1]) + 1
         self._cells = np.empty((len(spans.bins), len(codes)), np.intp)
         for cells, bins, edge in zip(self._cells, spans.bins, spans.edges, strict=False):

@@ -46,36 +46,40 @@ class Intervals:
 
     def blocks(self) -> list[np.ndarray]:
         """They start short, so that the screen soon has good trees to compare with."""
-        ends, longest = [2], max(_BATCH, len(self.literals) * JOB_WORK // self.work)
+        ends, longest = [1], max(_BATCH, len(self.literals) * JOB_WORK // self.work)
         while ends[-1] < len(self.literals):
-            ends.append(ends[-1] + min(3 * ends[-1], longest))
+            ends.append(ends[-1] + min(2 * ends[-1], longest))
         return np.split(np.arange(len(self.literals)), ends[:-1])
 
     def stumps(self, brief: Brief) -> list[Found]:
-        return brief.best_of(self._shallow(self._fine.whole[:, None]), self.sample.rows)
+        return brief.best_of(self._shallow(self._fine, self._fine.whole[:, None]), self.sample.rows)
 
     def trees(self, roots: np.ndarray, brief: Brief) -> list[Found]:
         floors, found = self._floors, []
         while roots.size and (roots := floors.by_neighbours(roots, brief)).size:
             batch, roots = roots[:_BATCH], roots[_BATCH:]
-            for some, before in self._fine.branches(floors.by_counting(batch, brief)):
-                below = self._shallow(before.reshape(self.labels, 2 * len(some), -1))
-                found.append(
-                    join(below, np.zeros_like(some), self.menu.take(some), lambda size, *_: size > 1)
-                )
+            for coarse, hopeful in floors.by_counting(batch, brief):
+                histogram = coarse or self._fine
+                for some, before in histogram.branches(hopeful):
+                    below = self._shallow(histogram, before.reshape(self.labels, 2 * len(some), -1))
+                    found.append(
+                        join(below, np.zeros_like(some), self.menu.take(some), lambda size, *_: size > 1)
+                    )
         return brief.best_of(Subtrees.chain(found), self.sample.rows) if found else []
 
     @cached_property
     def _fine(self) -> Histogram:
         spans = Spans.of(self.literals)
-        return Histogram(spans, np.ones(spans.count + 1, bool), self.sample.codes, self.labels)
+        return Histogram(spans, np.ones(spans.edges[-1] + 1, bool), self.sample.codes, self.labels)
 
     @cached_property
     def _floors(self) -> Floors:
         return Floors(self.literals, self._fine.spans)
 
-    def _shallow(self, before: np.ndarray) -> Subtrees:
-        spans, totals = self._fine.spans, self._fine.totals(before)
-        inside = before.take(spans.stop, axis=2) - before.take(spans.start, axis=2)
+    def _shallow(self, histogram: Histogram, before: np.ndarray) -> Subtrees:
+        """The leaves and stumps of cells counted as (labels, cells, edges), over the exact literals."""
+        spans, exact, totals = histogram.spans, slice(histogram.exact), histogram.totals(before)
+        start, stop = histogram.edge_below[spans.start[exact]], histogram.edge_below[spans.stop[exact]]
+        inside = before.take(stop, axis=2) - before.take(start, axis=2)
         gains = split_gain(np, inside, totals[..., None] - inside)
-        return leaves_and_stumps(totals.T, inside.swapaxes(0, 1), gains, self.menu)
+        return leaves_and_stumps(totals.T, inside.swapaxes(0, 1), gains, self.menu.take(exact))

@@ -17,8 +17,9 @@ from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs
-from occamjax.hypotheses.trees.exact import Brief, Found, Search
+from occamjax.hypotheses.trees.exact import JOB_WORK, Brief, Found, GoalTable, Search
 from occamjax.hypotheses.trees.forms import forms_to_depth
+from occamjax.hypotheses.trees.growth import grow
 from occamjax.hypotheses.trees.intervals import Intervals
 from occamjax.hypotheses.trees.listing import Listing
 from occamjax.hypotheses.trees.recursion import Recursion
@@ -49,7 +50,8 @@ class TreeSpace(Space):
     def work(self) -> int:
         if not any(self.sizes):
             return self.sample.rows
-        return self._search.work * max(1, len(self._passes(self._search.blocks())))
+        work = self._search.work
+        return work * len(self.sizes) if self._sizes_may_tie and work > JOB_WORK else work
 
     def rule(self, key: Key) -> Rule:
         def read(nodes: Iterator[int]) -> Rule:
@@ -70,6 +72,7 @@ class TreeSpace(Space):
             return constant_jobs(self.sample, self.overheads[0])
         search, blocks = self._search, self._search.blocks()
         passes = self._passes(blocks)
+        screen = GoalTable(screen) if isinstance(screen, Goal) else screen
 
         def brief(sizes: list[int]) -> Brief:
             overheads = np.full_like(self.overheads, np.inf)
@@ -92,8 +95,6 @@ class TreeSpace(Space):
         return Jobs(max(1, len(passes) * len(blocks)), run)
 
     def explore(self, goal: Goal, tiling: Tiling) -> bool:
-        from occamjax.hypotheses.trees.growth import grow
-
         return grow(self, goal, tiling)
 
     @cached_property

@@ -30,7 +30,7 @@ class Menu(NamedTuple):
         labels = len(literals.columns.sample.layout.labels)
         return cls(labels + np.arange(len(literals)), literals.bits, literals.pointed)
 
-    def take(self, places: np.ndarray) -> Menu:
+    def take(self, places: np.ndarray | slice) -> Menu:
         return Menu(*(part[places] for part in self))
 
 
@@ -126,7 +126,7 @@ def join(below: Subtrees, cell: np.ndarray, asked: Menu, wanted: Wanted) -> Subt
         columns = (cell[root], size, gain, bits, pointed)
         kept = kept[_unbeaten(*(column[kept] for column in columns))]
         nodes = np.column_stack([asked.node[root[kept]], *below.nodes[[then[kept], otherwise[kept]]]])
-        parts.append(Subtrees(*(column[kept] for column in columns), nodes))
+        parts.append(Subtrees._make([*(column[kept] for column in columns), nodes]))
     return Subtrees.chain(parts).unbeaten() if len(parts) > 1 else parts[0]
 
 

@@ -8,14 +8,14 @@ if not, it says which roots are worth handing to the recursion.
 from __future__ import annotations
 
 import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from occamjax.hypotheses.trees.exact import JOB_WORK, NANOSECOND, Brief, Found, in_blocks
 from occamjax.hypotheses.trees.recursion import Recursion
-from occamjax.kernels.packing import pad
+from occamjax.kernels.packing import bucket, pad
 from occamjax.kernels.splits import best_third_split, pair_table, split_gain
 from occamjax.kernels.tiling import Tiling
 
@@ -45,10 +45,14 @@ class Triples:
         own = self.count**3 * parts * (32 * width + NANOSECOND)
         return own if self.recursion.is_level else own + self.recursion.work
 
-    def blocks(self) -> list[np.ndarray]:
+    @cached_property
+    def _step(self) -> int:
         step = min(JOB_WORK * self.count // self.work, _PAIRS // self.count)
         # Where the screen picks the roots, short jobs let it learn from the first ones.
-        return in_blocks(self.count, step if self.recursion.is_level else min(step, 16))
+        return max(1, step if self.recursion.is_level else min(step, 16))
+
+    def blocks(self) -> list[np.ndarray]:
+        return in_blocks(self.count, self._step)
 
     def stumps(self, brief: Brief) -> list[Found]:
         if not self.recursion.is_level:
@@ -97,9 +101,9 @@ class Triples:
         low, high, every = int(roots[0]), int(roots[-1]) + 1, np.arange(self.count)
         one, two = np.nonzero((every < low) | (every >= roots[:, None]))
         pairs = np.stack([one + low, two], axis=1, dtype=np.int32)
-        # The calls share out all pairs of the padded literals evenly, so their shape depends on those alone.
+        # The calls share out evenly the most pairs that a job can have, so their shape is one of a few.
         padded = self._tables[0].shape[1]
-        most = padded * (padded + 1) // 2
+        most = padded * min(padded // 2 + 1, bucket(self._step))
         step = tiling.even(math.ceil(most / math.ceil(most * padded / (2 * tiling.tile))))
         counted = [
             best_third_split(pad(pairs[start : start + step], step), *self._tables, tiling)
@@ -137,7 +141,7 @@ class _Block:
             [leaves[own], splits[own], *(each.max(2) for each in self.by_second.values())]
         )
         """(size, branch, root): the most that a subtree gains."""
-        self._stump = cache(self._find_stump)
+        self._stumps: dict[tuple[int, ...], tuple[int, ...]] = {}
 
     def gains(self) -> np.ndarray:
         """The most that a tree gains, for each of `_SIZES` and each root."""
@@ -174,8 +178,10 @@ class _Block:
     def _leaf(self, root: int, branch: int, second: int, twig: int) -> tuple[int, ...]:
         return (int(self.scores[:, branch, twig, root, second].argmax()),)
 
-    def _find_stump(self, root: int, branch: int, second: int, twig: int) -> tuple[int, ...]:
-        words = self.triples.recursion.words
-        one, two = words[:, self.roots[root]], words[:, second]
-        mask = self.triples.rows.everything & (~one if branch else one) & (~two if twig else two)
-        return self.triples.best_stump(mask, self.scores[:, branch, twig, root, second])[1]
+    def _stump(self, root: int, branch: int, second: int, twig: int) -> tuple[int, ...]:
+        if (cell := (root, branch, second, twig)) not in self._stumps:
+            words = self.triples.recursion.words
+            one, two = words[:, self.roots[root]], words[:, second]
+            mask = self.triples.rows.everything & (~one if branch else one) & (~two if twig else two)
+            self._stumps[cell] = self.triples.best_stump(mask, self.scores[:, branch, twig, root, second])[1]
+        return self._stumps[cell]
