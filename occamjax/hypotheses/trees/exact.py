@@ -66,8 +66,12 @@ class GoalTable:
             self._bound, self._stride = bound, -(-most // _CEILINGS)
             self._ceilings = self.goal.affordable(np.arange(0, most + self._stride, self._stride))
         # A count borrows the ceiling of one a little lower, which is no lower.
-        affordable = bits <= self._ceilings.take(errors // self._stride, mode="clip")
-        return affordable & self.goal.front.admits(errors, bits, pointed)
+        errors, bits, pointed = np.broadcast_arrays(errors, bits, pointed)
+        admitted = bits <= self._ceilings.take(errors // self._stride, mode="clip")
+        admitted[admitted.copy()] = self.goal.front.admits(
+            errors[admitted], bits[admitted], pointed[admitted]
+        )
+        return admitted
 
 
 class Search(Protocol):

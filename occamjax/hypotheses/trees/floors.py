@@ -18,7 +18,7 @@ import numpy as np
 from occamjax.hypotheses.frontier import records
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.trees.exact import Brief
-from occamjax.hypotheses.trees.histograms import Histogram, Spans
+from occamjax.hypotheses.trees.histograms import Histogram, Spans, both_branches
 from occamjax.kernels.splits import split_gain
 
 _BANDS = 32
@@ -132,17 +132,20 @@ class _Grain:
         self.bands, self.width = 1 + bands, len(owner.size)
         self.start, self.least = self.histogram.edge_below[spans.start[shown]], below[shown]
         self.most = self.least + between[shown]
+        self.whole = self._limits(self.histogram.whole)
 
     def floors(self, roots: np.ndarray) -> np.ndarray:
         floors = np.full((len(roots), 2, self.width), _NO_STUMP, np.int32)
-        for some, before in self.histogram.branches(roots):
-            totals, start = self.histogram.totals(before), before.take(self.start, axis=3)
-            inside, outside = before.take(self.most, axis=3), before.take(self.least, axis=3)
-            inside -= start
-            start += totals[..., None]
-            np.subtract(start, outside, out=outside)
+        for some, before in self.histogram.under(roots):
+            totals, inside, outside = map(both_branches, self._limits(before), self.whole)
             gains = np.maximum.reduceat(split_gain(np, inside, outside), self.band_starts, axis=2)
             places, rows = np.searchsorted(roots, some), totals.sum(0)
             floors[places, :, 0] = rows - totals.max(0)
             floors[places[:, None], :, self.bands] = (rows[..., None] - gains).swapaxes(1, 2)
         return floors
+
+    def _limits(self, before: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows of each label, and the most of them on which each literal shown can hold, and can fail."""
+        totals, start = self.histogram.totals(before), before.take(self.start, axis=-1)
+        inside = before.take(self.most, axis=-1) - start
+        return totals, inside, totals[..., None] - before.take(self.least, axis=-1) + start

@@ -62,8 +62,8 @@ class Histogram:
         self.whole = self._all.reshape(labels, -1).cumsum(1, dtype=np.int32)
         """(labels, edges): the rows before each marked edge. It may wrap round; its differences do not."""
 
-    def branches(self, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some roots of one column at a time, with counts like `whole` (labels, roots, 2, edges)."""
+    def under(self, roots: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Roots of one column at a time, with counts like `whole` (labels, roots, edges) where each holds."""
         slots = self.spans.slot[roots]
         for slot in np.unique(slots):
             mine = roots[slots == slot]
@@ -92,11 +92,16 @@ class Histogram:
             after += before
         holds = below[np.searchsorted(cuts, stop)] - below[np.searchsorted(cuts, start)]
         holds = holds.reshape(len(roots), self.labels, -1).swapaxes(0, 1)
-        branches = np.empty((self.labels, len(roots), 2, self.width), np.int32)
-        np.cumsum(holds, axis=2, dtype=np.int32, out=branches[:, :, 0])
-        np.subtract(self.whole[:, None], branches[:, :, 0], out=branches[:, :, 1])
-        return branches
+        return holds.cumsum(2, dtype=np.int32)
 
     def totals(self, before: np.ndarray) -> np.ndarray:
         """The rows of each label, from counts like `whole`: every row is in one bin of the first column."""
         return before[..., self.edge_below[self.spans.edges[1]]]
+
+
+def both_branches(holds: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Counts (labels, roots, 2, ...), from those where the roots hold and those (labels, ...) on all rows."""
+    branches = np.empty((*holds.shape[:2], 2, *holds.shape[2:]), np.int32)
+    branches[:, :, 0] = holds
+    np.subtract(whole[:, None], holds, out=branches[:, :, 1])
+    return branches

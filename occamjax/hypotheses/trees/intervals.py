@@ -8,6 +8,7 @@ a root that survives all of its floors are the unbeaten stumps of each branch fo
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.trees.exact import JOB_WORK, NANOSECOND, Brief, Found
 from occamjax.hypotheses.trees.floors import Floors
-from occamjax.hypotheses.trees.histograms import Histogram, Spans
+from occamjax.hypotheses.trees.histograms import Histogram, Spans, both_branches
 from occamjax.hypotheses.trees.subtrees import Menu, Subtrees, join, leaves_and_stumps
 from occamjax.kernels.splits import split_gain
 
@@ -52,19 +53,16 @@ class Intervals:
         return np.split(np.arange(len(self.literals)), ends[:-1])
 
     def stumps(self, brief: Brief) -> list[Found]:
-        return brief.best_of(self._shallow(self._fine, self._fine.whole[:, None]), self.sample.rows)
+        totals, inside = _exact_counts(self._fine, self._fine.whole[:, None])
+        return brief.best_of(self._shallow(totals, inside), self.sample.rows)
 
     def trees(self, roots: np.ndarray, brief: Brief) -> list[Found]:
-        floors, found = self._floors, []
-        while roots.size and (roots := floors.by_neighbours(roots, brief)).size:
+        found: list[Subtrees] = []
+        while roots.size and (roots := self._floors.by_neighbours(roots, brief)).size:
             batch, roots = roots[:_BATCH], roots[_BATCH:]
-            for coarse, hopeful in floors.by_counting(batch, brief):
-                histogram = coarse or self._fine
-                for some, before in histogram.branches(hopeful):
-                    below = self._shallow(histogram, before.reshape(self.labels, 2 * len(some), -1))
-                    found.append(
-                        join(below, np.zeros_like(some), self.menu.take(some), lambda size, *_: size > 1)
-                    )
+            for coarse, hopeful in self._floors.by_counting(batch, brief):
+                if hopeful.size:
+                    found += self._solve(coarse or self._fine, hopeful)
         return brief.best_of(Subtrees.chain(found), self.sample.rows) if found else []
 
     @cached_property
@@ -76,10 +74,24 @@ class Intervals:
     def _floors(self) -> Floors:
         return Floors(self.literals, self._fine.spans)
 
-    def _shallow(self, histogram: Histogram, before: np.ndarray) -> Subtrees:
-        """The leaves and stumps of cells counted as (labels, cells, edges), over the exact literals."""
-        spans, exact, totals = histogram.spans, slice(histogram.exact), histogram.totals(before)
-        start, stop = histogram.edge_below[spans.start[exact]], histogram.edge_below[spans.stop[exact]]
-        inside = before.take(stop, axis=2) - before.take(start, axis=2)
+    def _solve(self, histogram: Histogram, roots: np.ndarray) -> Iterator[Subtrees]:
+        whole = _exact_counts(histogram, histogram.whole)
+        for some, before in histogram.under(roots):
+            totals, inside = map(both_branches, _exact_counts(histogram, before), whole)
+            cells = self.labels, 2 * len(some)
+            below = self._shallow(totals.reshape(cells), inside.reshape(*cells, histogram.exact))
+            yield join(below, np.zeros_like(some), self.menu.take(some), lambda size, *_: size > 1)
+
+    def _shallow(self, totals: np.ndarray, inside: np.ndarray) -> Subtrees:
+        """From counts (labels, cells) and, for the cheapest literals, (labels, cells, literals)."""
         gains = split_gain(np, inside, totals[..., None] - inside)
-        return leaves_and_stumps(totals.T, inside.swapaxes(0, 1), gains, self.menu.take(exact))
+        return leaves_and_stumps(
+            totals.T, inside.swapaxes(0, 1), gains, self.menu.take(slice(gains.shape[1]))
+        )
+
+
+def _exact_counts(histogram: Histogram, before: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each label, and those on which each literal holds that the histogram counts exactly."""
+    spans = histogram.spans
+    start, stop = (histogram.edge_below[edges[: histogram.exact]] for edges in (spans.start, spans.stop))
+    return histogram.totals(before), before.take(stop, axis=-1) - before.take(start, axis=-1)
