@@ -4,12 +4,14 @@ Results go to standard output and all else to standard error. Users' text never 
 would take `[red]` for markup.
 """
 
+import _thread
 import functools
 import io
 import json
 import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -26,6 +28,14 @@ def escape_unencodable() -> None:
     """A name that the locale cannot spell is printed with backslash escapes."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def repeat_lost_interruptions(lost: Any) -> None:
+    """A `sys.unraisablehook`. Python drops a Ctrl-C that lands in JAX's garbage-collection callback."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, _thread.interrupt_main).start()  # by when the callback has returned
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def print_as_utf8() -> None:

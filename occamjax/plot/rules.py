@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_SPLITS = 24
 _MOST_LINES = 40
-_WRAP = 24
+_WRAP = 28
 _POINTS = 9
 _LETTER, _LINE = 0.61 * _POINTS / 72, 1.25 * _POINTS / 72  # of a fixed-width font
 _GAP, _DROP, _TITLE, _LEAST_WIDTH = 0.35, 0.55, 0.6, 5.5

@@ -1,9 +1,14 @@
 """What only shows in a process of its own, and the pieces that set one up."""
 
+import _thread
+import gc
 import io
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +16,7 @@ from typer.testing import CliRunner
 
 import occamjax
 from occamjax.cli import app, cache, console
+from occamjax.data.files import database
 
 
 def start(*words, flags=(), stdout=subprocess.PIPE, **variables):
@@ -62,6 +68,36 @@ def test_predictions_are_utf8_in_any_locale(run, loans):
     run("certify", loans, "--class", "stumps", "--out", "c.json")
     result = CliRunner(charset="ascii").invoke(app, ["predict", "c.json", str(loans)])
     assert result.stdout_bytes.split()[1] == "réglé".encode()
+
+
+@pytest.fixture
+def interruptible():
+    """A job in the background starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interruption_during_a_collection_is_not_lost(interruptible, monkeypatch):
+    def interrupt(phase, info):
+        gc.callbacks.remove(interrupt)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "unraisablehook", console.repeat_lost_interruptions)
+    with pytest.raises(KeyboardInterrupt):
+        gc.callbacks.append(interrupt)
+        gc.collect(0)
+        for _ in range(1000):
+            time.sleep(0.01)
+
+
+def test_an_interruption_during_a_query_exits_130(interruptible, run, loans, monkeypatch):
+    def load_slowly(connection, *rest):
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        connection.execute("SELECT sum(range) FROM range(30000000000)")
+
+    monkeypatch.setattr(database, "_load_delimited", load_slowly)
+    assert run("certify", loans, code=130).stderr == "interrupted\n"
 
 
 def test_the_users_own_cache_folder_wins(monkeypatch, tmp_path):

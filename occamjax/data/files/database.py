@@ -54,6 +54,10 @@ def database_table(path: Path, options: ReadOptions, *, keep_empty: bool) -> Ite
                 yield _parquet(connection, path, source, options)
         except duckdb.Error as error:
             raise ValueError(f"cannot read {path}: {_explained(str(error), delimited, options)}") from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # all that DuckDB leaves of a Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
 
 def _delimited(
