@@ -23,7 +23,7 @@ def verify(cert: Certificate, X: Any, y: Any, *, hypotheses: Hypotheses | None =
     """Return True, or raise `VerificationError` naming the part of `cert` that is wrong for X and y.
 
     It checks the data's fingerprint, the pointed rows, the errors, the bits and the inequality. It cannot
-    check the certificate's assumptions, or that the rule is optimal.
+    check the assumptions, that the rule is optimal, or the figures of a union's other classes.
 
     Given `hypotheses`, the rule is checked against that class and not the one that `cert` describes. A loaded
     certificate of `Enumerated` needs it, since it holds no code; one of `Predictions` can do without.
@@ -39,6 +39,7 @@ def verify(cert: Certificate, X: Any, y: Any, *, hypotheses: Hypotheses | None =
         _check_errors(cert, sample)
         _check_bits(cert)
         _check_inequality(cert)
+        _check_classes(cert)
     except ValueError as error:
         raise VerificationError(str(error)) from None
     return True
@@ -75,6 +76,10 @@ def _same_sample(cert: Certificate, table: Table, y: Any) -> Sample:
 
 
 def _check_pointers(cert: Certificate, sample: Sample) -> None:
+    for literal in cert.rule.literals:
+        position = cert.layout.positions.get(literal.column)
+        if position != literal.position or literal.kind != cert.layout.columns[literal.position].kind:
+            raise ValueError(f"'{literal}' does not match the place and kind of its column")
     pointed = [literal for literal in cert.rule.literals if literal.pointer]
     for literal in pointed:
         if not 1 <= literal.pointer <= sample.rows:
@@ -128,3 +133,10 @@ def _check_inequality(cert: Certificate) -> None:
         )
     if holds(cert.bound * (1 - _SLACK)):
         raise ValueError(f"the bound {cert.bound} is true, but it is not the one that {given} give")
+
+
+def _check_classes(cert: Certificate) -> None:
+    """The other classes' rules are not stored, so the one check is that none claims to be better."""
+    figures = [(best.bound, best.errors, best.bits) for best in cert.classes]
+    if figures and min(figures) != (cert.bound, cert.errors, cert.bits):
+        raise ValueError("the best of the classes' figures is not the certified rule's")

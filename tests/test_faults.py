@@ -1,6 +1,8 @@
 """Kinds of fault that libraries of this sort are known for."""
 
 import datetime
+import decimal
+import enum
 import subprocess
 import sys
 
@@ -72,8 +74,9 @@ def test_no_cut_inside_a_tie(hypotheses):
         (np.ones((3, 0)), [0, 1, 1]),
     ],
 )
-def test_nothing_to_split_gives_a_constant(X, y, hypotheses):
-    cert = oj.certify(X, y, hypotheses)
+@pytest.mark.parametrize("effort", [1, 1e-15])
+def test_nothing_to_split_gives_a_constant(X, y, hypotheses, effort):
+    cert = oj.certify(X, y, hypotheses, effort=effort)
     assert str(cert.rule) == f"always {y[-1]!r}"
     assert cert.bits >= 1
     assert oj.verify(cert, X, y)
@@ -95,6 +98,7 @@ def test_padding_bits_are_not_counted(rows):
         (True, False),
         (0.5, 2.5),
         ("1", 1),
+        (decimal.Decimal("1.50"), decimal.Decimal("-2")),
         ((1, 2), b"x"),
         (datetime.date(2020, 1, 1), 2**70),
     ],
@@ -135,6 +139,45 @@ def test_the_first_copy_of_a_column_wins(hypotheses, tile):
         str(oj.certify(np.column_stack([y] * 3), y, hypotheses, tile=tile).rule)
         == "if x0 then True else False"
     )
+
+
+class Word(str, enum.Enum):  # noqa: UP042 (a StrEnum prints as its value, and this does not)
+    A = "a"
+    B = "b"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [pd.Categorical([1, "1", 2, 2]), [Word.A, Word.A, Word.B, Word.B]],
+    ids=["one text", "enumeration"],
+)
+def test_a_level_is_the_same_when_counted_predicted_and_saved(cells, tmp_path):
+    X = pd.DataFrame({"c": pd.Series(cells, dtype=getattr(cells, "dtype", object))}).iloc[[0, 1, 2, 3] * 30]
+    checked_errors(X, [1, 0, 0, 0] * 30, oj.Stumps())
+    oj.certify(X, [1, 1, 0, 0] * 30, oj.Stumps()).save(tmp_path / "cert.json")
+    assert oj.Certificate.load(tmp_path / "cert.json").predict(X).tolist() == [1, 1, 0, 0] * 30
+
+
+def test_a_level_in_another_type_is_matched_or_refused():
+    y = [0, 1] * 40
+    cert = oj.certify({"c": y}, y, oj.Stumps(), schema={"c": {"levels": [0, 1]}})
+    assert all(
+        cert.predict({"c": cells}).tolist() == [0, 1] for cells in ([False, True], [0.0, 1.0], ["0", "1"])
+    )
+    with pytest.raises(ValueError, match="mix booleans with text"):
+        oj.certify({"c": ["False", "True"] * 40}, y, oj.Stumps()).predict({"c": [False, True]})
+
+
+def test_one_cell_never_rounds_another():
+    cert = oj.certify({"c": [2**60, 2**60 + 1] * 40}, [0, 1] * 40, oj.Stumps())
+    assert cert.predict({"c": [2**60, 2**60 + 1, 2**63]}).tolist() == [0, 1, 1]
+    for other in (0.5, 10**400):
+        with pytest.raises(ValueError, match="column 'c'"):
+            cert.predict({"c": [2**60 + 1, other]})
+
+
+def test_a_set_of_labels_is_put_in_order():
+    assert oj.certify(None, ["q"], oj.Stumps(), labels=set("qwertyui")).layout.labels == tuple("eiqrtuwy")
 
 
 def test_jax_arrays_work_and_global_state_is_untouched():
@@ -190,6 +233,8 @@ GOOD = {"X": np.eye(4), "y": [0, 1, 0, 1], "hypotheses": oj.Stumps()}
         ({"y": np.array([0, 1, 1, np.nan])}, "missing in row 3"),
         ({"y": np.eye(4)}, "one label a row"),
         ({"X": np.eye(40), "y": np.linspace(0, 1, 40)}, "continuous"),
+        ({"labels": 2}, "labels must be"),
+        ({"y": pd.DataFrame(np.eye(4))}, "one label a row"),
         ({"labels": [0, 2]}, "y holds 1"),
         ({"X": np.ones(4)}, "reshape"),
         ({"X": "table.csv"}, "array or a data frame"),

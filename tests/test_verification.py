@@ -59,6 +59,7 @@ def test_accepts_with_no_kernel_and_no_solve(method, monkeypatch):
         (["labels"], lambda labels: [*labels, "z"], "code has"),
         (["columns"], lambda columns: columns[:-1], "columns"),
         (["columns", 1, "levels"], lambda levels: [*levels, "other"], "code has"),
+        (["classes", 0, "bound"], lambda _: 1e-4, "classes' figures"),
         (["branch"], lambda _: 0, "too many"),
         (["branch"], lambda _: 2, "from class 2"),
         (["hypotheses", "options", "weights"], lambda _: [0.5, 0.5], "code has"),
@@ -78,6 +79,24 @@ def test_rejects_a_pointed_threshold_passed_off_as_free(document):
     cert = altered(document, ["rule", "literals", 0, "pointer"], lambda _: 0)
     with pytest.raises(oj.VerificationError, match="no word"):
         oj.verify(dataclasses.replace(cert, n=cert.rows, pointed_rows=()), X, Y)
+
+
+def test_rejects_a_literal_charged_as_another_column(document):
+    cert = oj.Certificate.from_json(document)
+    first, second = cert.rule.literals
+    rule = dataclasses.replace(cert.rule, conditions=(first, dataclasses.replace(second, position=0)))
+    with pytest.raises(oj.VerificationError, match="place and kind"):
+        oj.verify(dataclasses.replace(cert, rule=rule), X, Y)
+
+
+def test_one_pointer_is_one_word_however_its_level_is_spelled():
+    cert = oj.certify({"c": ["1", "2"] * 40}, [0, 1] * 40, oj.Conjunctions(2))
+    (literal,) = cert.rule.literals
+    rule = dataclasses.replace(
+        cert.rule, conditions=(literal, dataclasses.replace(literal, value=int(literal.value)))
+    )
+    with pytest.raises(ValueError, match="twice"):
+        cert.hypotheses.charges(rule, cert.layout)
 
 
 @pytest.mark.parametrize("name", [*X, "label", "order"])

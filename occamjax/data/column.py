@@ -6,6 +6,7 @@ import datetime
 import decimal
 import math
 import numbers
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -56,6 +57,9 @@ class Column:
     def equals(self, value: Any) -> np.ndarray:
         """Where the column holds `value`; false where it is missing."""
         if self.kind == "categorical":
+            spelled = {type(each) for each in (value, *self.levels) if str(each).lower() in ("true", "false")}
+            if {bool, str} <= spelled:
+                raise ValueError(f"column {self.name!r} and {value!r} mix booleans with text; convert one")
             matches = np.array([level_text(level) == level_text(value) for level in self.levels] + [False])
             return matches[np.where(self.missing, -1, self.values)]
         if self.kind == "numeric" and (floor := self.floor(value)) != value:
@@ -152,18 +156,42 @@ def from_objects(name: str, cells: Sequence[Any]) -> Column:
         shown = " and ".join(map(repr, samples.values()))
         raise ValueError(f"column {name!r} mixes values such as {shown}; give it one type")
     if "categorical" in samples:
-        codes: dict[str, int] = {}
-        values = np.zeros(len(missing), np.int64)
-        values[~missing] = [codes.setdefault(cell, len(codes)) for cell in present]
-        return Column(name, "categorical", values, missing, tuple(codes))
+        return from_levels(name, cells)
     if "date" in samples:
         known = np.array([moment(cell) for cell in present])
     else:
-        known = np.array(present)
-        known = known.astype(np.float64) if known.dtype == object else known
+        known = _exact_numbers(name, present)
     values = np.zeros(len(missing), known.dtype)
     values[~missing] = known
     return from_array(name, values, missing)
+
+
+def from_levels(name: str, cells: Sequence[Any]) -> Column:
+    """A categorical column. Its levels are those in use, sorted, and those with one text are one level."""
+    level_of = {cell: as_level(cell) for cell in dict.fromkeys(cells) if not is_missing(cell)}
+    ordered = sorted(set(level_of.values()), key=lambda level: (isinstance(level, str), level))
+    levels = {level_text(level): level for level in ordered}
+    position = {text: code for code, text in enumerate(levels)}
+    code_of = {cell: position[level_text(level)] for cell, level in level_of.items()}
+    codes = np.fromiter((code_of.get(cell, -1) for cell in cells), np.int64, len(cells))
+    return Column(name, "categorical", np.maximum(codes, 0), codes < 0, tuple(levels.values()))
+
+
+def _exact_numbers(name: str, cells: list[Any]) -> np.ndarray:
+    """NumPy would round a long integer because of another cell, making one row depend on the rest."""
+    long = [cell for cell in cells if isinstance(cell, int) and abs(cell) > _EXACT_IN_FLOAT]
+    if not long:
+        return np.array(
+            cells, bool if cells and all(isinstance(cell, bool) for cell in cells) else np.float64
+        )
+    if all(isinstance(cell, int) for cell in cells):
+        for whole in (np.int64, np.uint64):
+            if np.iinfo(whole).min <= min(cells) and max(cells) <= np.iinfo(whole).max:
+                return np.array(cells, whole)
+    raise ValueError(
+        f"column {name!r} holds {reprlib.repr(long[0])}, and no 64-bit type holds all its values exactly; "
+        "convert it to floats or to text"
+    )
 
 
 def _kind_of(name: str, cell: Any) -> Kind:
@@ -181,11 +209,17 @@ def _kind_of(name: str, cell: Any) -> Kind:
     )
 
 
+def as_level(cell: Any) -> Any:
+    """A category as a certificate stores it. Others, such as the intervals of `pandas.cut`, become text."""
+    cell = plain(cell)
+    if isinstance(cell, str):
+        return str.__str__(cell)  # an enumeration's value, not its name
+    return next((kind(cell) for kind in (bool, int, float) if isinstance(cell, kind)), str(cell))
+
+
 def level_text(level: Any) -> str:
-    """What identifies a level. One library reads 1 where another reads 1.0, and a file holds "1"."""
-    if isinstance(level, bool):
-        return str(level).lower()
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    """What identifies a level. One library reads 1 where another reads 1.0 or True, and a file holds "1"."""
+    return str(int(level) if isinstance(level, int | float) and level % 1 == 0 else level)
 
 
 def is_missing(cell: Any) -> bool:
@@ -197,6 +231,8 @@ def is_missing(cell: Any) -> bool:
 
 def plain(cell: Any) -> Any:
     """A NumPy scalar as a Python one. Dates stay as they are: `item` can turn them into integers."""
+    if type(cell) is tuple:
+        return tuple(map(plain, cell))
     return cell.item() if isinstance(cell, np.generic) and cell.dtype.kind not in "mM" else cell
 
 

@@ -69,13 +69,7 @@ def _declared(
 def _level_bins(column: Column, levels: tuple[Any, ...]) -> np.ndarray:
     positions = {level_text(level): position for position, level in enumerate(levels)}
     found = np.array([positions.get(level_text(level), len(levels)) for level in column.levels] + [0])
-    bins = found[np.where(column.missing, -1, column.values)]
-    if (column.missing | (bins == len(levels))).all() and not column.missing.all():
-        raise ValueError(
-            f"column {column.name!r} holds none of its declared levels, such as {levels[0]!r}, but values "
-            f"such as {column.value(int(column.missing.argmin()))!r}; mend the schema"
-        )
-    return bins
+    return found[np.where(column.missing, -1, column.values)]
 
 
 def _threshold_bins(column: Column, thresholds: tuple[Any, ...]) -> np.ndarray:

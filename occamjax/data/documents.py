@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import decimal
 import math
+import re
 import reprlib
 from typing import Any
 
@@ -42,6 +44,8 @@ def to_json(value: Any) -> Any:
             return {"datetime": value.isoformat()}
         case datetime.date():
             return {"date": value.isoformat()}
+        case decimal.Decimal():
+            return {"decimal": str(value)}
         case bytes():
             return {"bytes": value.hex()}
         case tuple():
@@ -63,6 +67,8 @@ def from_json(document: Any) -> Any:
             return datetime.datetime.fromisoformat(text)
         case {"date": str(text)}:
             return datetime.date.fromisoformat(text)
+        case {"decimal": str(text)} if re.fullmatch(r"-?\d+(\.\d+)?(E[+-]\d{1,4})?", text):
+            return decimal.Decimal(text)
         case {"bytes": str(text)}:
             return bytes.fromhex(text)
         case list():

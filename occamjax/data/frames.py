@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from occamjax.data.column import Column, from_array, from_objects, is_missing, plain
+from occamjax.data.column import Column, from_array, from_levels, from_objects, is_missing, plain
 
 if TYPE_CHECKING:
     import narwhals as nw
@@ -111,10 +111,10 @@ def _column(name: str, series: nw.Series[Any]) -> Column:
         return from_array(name, values, missing)
     cells = series.to_list()
     if dtype in (nw.Categorical, nw.Enum):
-        return _categories(name, cells)
+        return from_levels(name, cells)
     types = set(map(type, cells))
     if str in types and all(isinstance(cell, str) or is_missing(cell) for cell in _distinct(cells, types)):
-        return _categories(name, cells)
+        return from_levels(name, cells)
     if decimal.Decimal in types:
         cells = [_whole_if_exact(cell) for cell in cells]
     return from_objects(name, cells)
@@ -128,19 +128,3 @@ def _whole_if_exact(cell: Any) -> Any:
     """A decimal with no fraction as an integer, which is kept exactly up to 64 bits."""
     whole = isinstance(cell, decimal.Decimal) and cell.is_finite() and cell == cell.to_integral_value()
     return int(cell) if whole else cell
-
-
-def _categories(name: str, cells: list[Any]) -> Column:
-    """Levels are the values in use, sorted, so that they do not depend on how a library stores them."""
-    level_of = {cell: _level(cell) for cell in dict.fromkeys(cells) if not is_missing(cell)}
-    levels = sorted(set(level_of.values()), key=lambda level: (isinstance(level, str), level))
-    position = {level: code for code, level in enumerate(levels)}
-    code_of = {cell: position[level] for cell, level in level_of.items()}
-    codes = np.fromiter((code_of.get(cell, -1) for cell in cells), np.int64, len(cells))
-    return Column(name, "categorical", np.maximum(codes, 0), codes < 0, tuple(levels))
-
-
-def _level(cell: Any) -> Any:
-    """A category that a certificate can store: others, such as the intervals of `pandas.cut`, become text."""
-    cell = plain(cell)
-    return cell if isinstance(cell, str | int | float) else str(cell)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Iterable, Sequence
+import decimal
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from occamjax.data.column import is_missing, plain
 from occamjax.data.frames import series_values
-from occamjax.data.table import listing
+from occamjax.data.table import is_masked, listing
 
 MAX_LABELS = 256
 _MOST_FRACTIONAL_LABELS = 16
@@ -28,10 +28,16 @@ def encode_labels(y: Any, labels: Iterable[Any] | None = None) -> tuple[np.ndarr
     if labels is None:
         _refuse_continuous(present)
         labels = (False, True) if present and all(isinstance(v, bool) for v in present) else _sorted(present)
+    elif isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise TypeError(f"labels must be a list of the labels themselves; got {labels!r}")
+    elif isinstance(labels, Set):  # its order would differ from one process to the next
+        labels = _sorted(list(labels))
     chosen = tuple(map(plain, labels))
     positions = {label: code for code, label in enumerate(chosen)}
-    if len(positions) != len(chosen) or len(chosen) > MAX_LABELS:
-        raise ValueError(f"labels must be at most {MAX_LABELS} different values; got {listing(chosen)}")
+    if len(positions) != len(chosen) or any(map(is_missing, chosen)) or len(chosen) > MAX_LABELS:
+        raise ValueError(
+            f"labels must be distinct, none missing, at most {MAX_LABELS}; got {listing(chosen)}"
+        )
     if unknown := [label for label in present if label not in positions]:
         raise ValueError(f"y holds {listing(unknown)}, but the labels are {listing(chosen)}")
     return np.array([positions[label] for label in present], np.uint8)[codes], chosen
@@ -51,7 +57,7 @@ def _values(y: Any) -> np.ndarray:
         return own
     if isinstance(y, list | tuple) and not any(isinstance(v, list | np.ndarray) for v in y):
         return np.fromiter(y, object, len(y))
-    values = np.array(y.tolist(), object) if hasattr(y, "mask") else np.asarray(y)
+    values = np.array(y.tolist(), object) if is_masked(y) else np.asarray(y)
     if values.ndim == 2 and values.shape[1] == 1:
         return values[:, 0]
     if values.ndim != 1:
@@ -79,7 +85,7 @@ def _sorted(labels: list[Any]) -> list[Any]:
 
 
 def _refuse_continuous(present: list[Any]) -> None:
-    fractional = sum(isinstance(label, numbers.Real) and label % 1 != 0 for label in present)
+    fractional = sum(isinstance(label, float | decimal.Decimal) and label % 1 != 0 for label in present)
     if len(present) > MAX_LABELS or fractional > _MOST_FRACTIONAL_LABELS:
         raise ValueError(
             f"y looks continuous, not like labels: it has {len(present):,} different values, such as "

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from occamjax import storage
-from occamjax.data.column import KINDS, Kind, is_missing, level_text, moment, plain
+from occamjax.data.column import KINDS, Kind, as_level, is_missing, level_text, moment, plain
 from occamjax.data.documents import field, from_json, to_json
 
 VERSION = 1
@@ -72,7 +72,7 @@ def declaration(name: str | int, entry: Any) -> Declaration:
             case {"thresholds": thresholds, **rest} if set(rest) <= {"kind"}:
                 declared = _thresholds(_values(thresholds))
             case {"range": ends, **rest} if set(rest) <= {"kind", "steps"}:
-                declared = _range(_values(ends), rest.get("steps", _DEFAULT_STEPS))
+                declared = _range(_values(ends), plain(rest.get("steps", _DEFAULT_STEPS)))
             case {"kind": kind, **rest} if kind in KINDS and not rest:
                 declared = Declaration(kind)
             case _:
@@ -105,7 +105,7 @@ def _values(values: Any) -> list[Any]:
 def _levels(levels: Sequence[Any]) -> tuple[Any, ...]:
     if not all(isinstance(level, str | int | float) for level in levels):
         raise ValueError(f"levels must be text, numbers or booleans; got {reprlib.repr(levels)}")
-    return tuple({level_text(level): level for level in levels}.values())
+    return tuple({level_text(level): level for level in map(as_level, levels)}.values())
 
 
 def _thresholds(values: Sequence[Any]) -> Declaration:

@@ -89,6 +89,11 @@ def as_table(X: Any, rows: int | None = None) -> Table:
     return _matrix_table(X)
 
 
+def is_masked(values: Any) -> bool:
+    """Whether it is a NumPy masked array, without the cost of importing `numpy.ma`."""
+    return isinstance(values, np.ndarray) and hasattr(values, "mask")
+
+
 def default_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
@@ -117,7 +122,7 @@ def _named_column(name: str, values: Any) -> Column:
 
 
 def _array_column(name: str, values: np.ndarray) -> Column:
-    missing = np.ma.getmaskarray(values).copy() if hasattr(values, "mask") else None
+    missing = np.ma.getmaskarray(values).copy() if is_masked(values) else None
     return from_array(name, np.asarray(values), missing)
 
 
@@ -131,7 +136,7 @@ def _matrix_table(X: Any) -> Table:
             f"X must have shape (rows, columns); got {matrix.shape}. For one column, use X.reshape(-1, 1)"
         )
     _check_shape(*matrix.shape)
-    if not hasattr(matrix, "mask"):
+    if not is_masked(matrix):
         matrix = np.asarray(matrix)
         if matrix.dtype == bool:
             return BitTable(pack_columns(matrix), len(matrix))
@@ -142,7 +147,7 @@ def _matrix_table(X: Any) -> Table:
 
 def _transposed(matrix: np.ndarray) -> np.ndarray:
     """`matrix.T` with contiguous rows, copied in blocks that stay in cache."""
-    if not matrix.flags.c_contiguous or hasattr(matrix, "mask"):
+    if not matrix.flags.c_contiguous or is_masked(matrix):
         return matrix.T
     result = np.empty(matrix.shape[::-1], matrix.dtype)
     step = max(64, 2**14 // max(1, matrix.shape[1]))

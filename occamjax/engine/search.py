@@ -11,6 +11,7 @@ from occamjax.hypotheses.goal import Confidence, Goal
 from occamjax.kernels.tiling import Tiling
 
 _EXACT = 4  # a proof is worth this many budgets
+_TRIVIAL = 2**30  # work that is always done exactly; a space of constant rules alone never has more
 
 
 def search_problem(
@@ -33,7 +34,7 @@ def search_problem(
             report((branch.number + min(done, 1.0)) / len(problem.branches))
 
         goal = Goal(confidence, branch.surcharge, effort, report_branch)
-        if branch.space.explores and branch.space.work > min(_EXACT * goal.budget, max_work):
+        if branch.space.explores and branch.space.work > max(_TRIVIAL, min(_EXACT * goal.budget, max_work)):
             proven &= branch.space.explore(goal, tiling)
         else:
             jobs = branch.space.contenders(goal, tiling)

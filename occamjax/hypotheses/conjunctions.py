@@ -55,7 +55,8 @@ class Conjunctions(SizedHypotheses, name="Conjunctions"):
     def check(self, rule: Rule) -> None:
         if not isinstance(rule, Conjunction) or not rule.literals or rule.then == rule.otherwise:
             raise ValueError("the rule is not a conjunction with two labels")
-        if len({~literal if literal.negated else literal for literal in rule.literals}) < len(rule.literals):
+        words = {(each.position, each.pointer or (each.operator, each.value)) for each in rule.literals}
+        if len(words) < len(rule.literals):
             raise ValueError("the conjunction asks one literal twice")
         if len(rule.literals) == 1 and rule.literals[0].negated:
             raise ValueError("a conjunction of one literal is never negated")

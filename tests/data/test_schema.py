@@ -60,7 +60,6 @@ def test_the_first_version_of_the_file_opens(request, tmp_path):
         ({"range": [0, np.inf]}, "finite"),
         ({"range": [1, 1]}, "two different"),
         ({"range": [0, 1], "steps": 10**9}, "steps"),
-        ({"levels": ["young"]}, "none of its declared levels"),
         ({"levels": [1], "kind": "date"}, "its kind"),
         ({"kind": "boolean"}, "should be boolean"),
     ],
