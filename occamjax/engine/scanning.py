@@ -188,10 +188,15 @@ class _Position:
 
 
 def _listed(entries: Sequence[Entry]) -> list[list]:
+    """A large truth table's key has more digits than Python writes in decimal."""
     return [
-        [int(errors), float(bits), int(pointed), [*map(int, key)]] for errors, bits, pointed, key in entries
+        [int(errors), float(bits), int(pointed), [int(part) if part < 2**53 else hex(part) for part in key]]
+        for errors, bits, pointed, key in entries
     ]
 
 
 def _entries(listed: list[list]) -> list[Entry]:
-    return [Entry(errors, bits, pointed, tuple(key)) for errors, bits, pointed, key in listed]
+    return [
+        Entry(errors, bits, pointed, tuple(int(part, 16) if isinstance(part, str) else part for part in key))
+        for errors, bits, pointed, key in listed
+    ]

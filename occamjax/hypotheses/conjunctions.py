@@ -186,7 +186,7 @@ class _ConjunctionSpace(Space):
         proven, bits = True, self.literals.bits
         for size in self.sizes:
             # A literal is of no use if, beside the cheapest others, it costs more than a faultless rule may.
-            spare = goal.affordable(np.zeros(1, int))[0] - self.overheads[size] - bits[: size - 1].sum()
+            spare = goal.most_bits - self.overheads[size] - bits[: size - 1].sum()
             useful = int(np.searchsorted(bits, spare, side="right"))
             if useful < size:
                 continue

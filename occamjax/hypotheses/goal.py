@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from occamjax.hypotheses.prior import add_up
 from occamjax.hypotheses.protocol import Jobs, Tile
 
 _BUDGET = 2**42
-_FEW = 2**10
+_CEILINGS = 2**11
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Goal:
         self.front = Front()
         self._ranked: list[Entry] = []
         self._best: tuple[float, Entry] | None = None
+        self._tabled, self._stride, self._ceilings = 1.0, 1, np.array([np.inf])
 
     def add(self, tile: Tile) -> None:
         self.front.add(tile)
@@ -75,6 +77,11 @@ class Goal:
             self._best = bound, charged[winner]
         return self._best
 
+    @property
+    def most_bits(self) -> float:
+        """Past which even a rule without errors is certain to lose."""
+        return float(self.affordable(np.zeros(1, int))[0])
+
     def affordable(self, errors: np.ndarray) -> np.ndarray:
         """Bits past which a rule with so many errors is certain to lose. Never too low."""
         if not self.front.entries:
@@ -83,12 +90,12 @@ class Goal:
         return bits_ceiling(self.best[0], errors, rows, delta=delta, method=method) - self.surcharge + 1e-6
 
     def admits(self, errors: np.ndarray, bits: np.ndarray | float, pointed: np.ndarray | int) -> np.ndarray:
-        admitted = np.array(self.front.admits(errors, bits, pointed))
-        if admitted.any():
-            counts = np.maximum(np.broadcast_to(errors, admitted.shape)[admitted], 0)
-            distinct, inverse = np.unique(counts, return_inverse=True)
-            # Among many counts, each borrows the ceiling of one a little lower, which is no lower.
-            stride = -(-len(distinct) // _FEW)
-            ceilings = self.affordable(distinct[::stride])[inverse // stride]
-            admitted[admitted.copy()] = np.broadcast_to(bits, admitted.shape)[admitted] <= ceilings
+        if self.front.entries and (bound := self.best[0]) < self._tabled:
+            most = math.ceil(bound * self.confidence.rows) + 1
+            self._tabled, self._stride = bound, -(-most // _CEILINGS)
+            self._ceilings = self.affordable(np.arange(0, most + self._stride, self._stride))
+        # A count borrows the ceiling of one a little lower, which is no lower.
+        errors, bits, pointed = np.broadcast_arrays(errors, bits, pointed)
+        admitted = bits <= self._ceilings.take(errors // self._stride, mode="clip")
+        admitted[admitted.copy()] = self.front.admits(errors[admitted], bits[admitted], pointed[admitted])
         return admitted

@@ -168,6 +168,11 @@ class Hypotheses(ABC):
         return {"class": self.name, "code_version": self.code_version, "options": self.options()}
 
     @staticmethod
+    def newest() -> dict[str, type[Hypotheses]]:
+        """Each class's newest code, by name."""
+        return {name: made for (name, _), made in sorted(_CLASSES.items())}
+
+    @staticmethod
     def from_json(document: Any) -> Hypotheses:
         name, version = field(document, "class", str), field(document, "code_version", int)
         if (name, version) not in _CLASSES:

@@ -49,7 +49,7 @@ def _plain_ones(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def _folded_ones(a: jax.Array, b: jax.Array) -> jax.Array:
-    """The ones of eight words from four popcounts, by full adders: for long rows, where popcounts are dear."""
+    """The ones of eight words from four popcounts, by full adders: for when popcounts are dear."""
 
     def add(x: jax.Array, y: jax.Array, z: jax.Array) -> tuple[jax.Array, jax.Array]:
         return x ^ y ^ z, (x & y) | ((x ^ y) & z)

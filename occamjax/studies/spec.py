@@ -25,7 +25,6 @@ from occamjax.data.table import MAX_ROWS
 from occamjax.engine.checkpoint import digest
 from occamjax.hypotheses import Hypotheses, Union
 from occamjax.hypotheses.prior import check_count
-from occamjax.hypotheses.protocol import _CLASSES
 from occamjax.studies.planted import Planted
 from occamjax.studies.population import Population
 from occamjax.studies.source import MAX_SEED, Source
@@ -220,7 +219,7 @@ def _class(given: Any, depth: int = 0) -> Hypotheses:
         given = {"class": given}
     if not isinstance(given, Mapping) or "class" not in given:
         raise ValueError(f"a class needs the key 'class', such as 'Stumps'; got {reprlib.repr(given)}")
-    options, newest = dict(given), {name: made for (name, _), made in sorted(_CLASSES.items())}
+    options, newest = dict(given), Hypotheses.newest()
     if not isinstance(name := options.pop("class"), str) or name not in newest:
         raise ValueError(f"class must be one of {', '.join(newest)}; got {reprlib.repr(name)}")
     _check_arguments(options, newest[name])

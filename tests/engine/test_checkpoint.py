@@ -147,3 +147,11 @@ def test_a_changed_file_is_refused(old, new, message, tmp_path):
 def test_the_stored_checkpoint_still_loads(tmp_path):
     found = oj.scan(X, y, oj.Stumps(), checkpoint=shutil.copy(SAMPLE, tmp_path), progress=pytest.fail)
     assert summary(found) == summary(oj.scan(X, y, oj.Stumps()))
+
+
+def test_a_key_of_any_length_is_saved(tmp_path):
+    X = np.random.default_rng(0).random((64, 14)) < 0.5
+    hypotheses = oj.TruthTables(14, size_weights={14: 1})
+    first, again = (oj.scan(X, X[:, 0], hypotheses, checkpoint=tmp_path / "scan") for _ in range(2))
+    assert list(again.frontier) == list(first.frontier)
+    assert len(first.frontier[0].literals) == 14

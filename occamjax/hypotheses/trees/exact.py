@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +9,6 @@ from typing import Protocol
 import numpy as np
 
 from occamjax.hypotheses.frontier import unbeaten
-from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.protocol import Key, Screen
 from occamjax.hypotheses.trees.subtrees import Subtrees
 from occamjax.kernels.tiling import Tiling
@@ -18,7 +16,6 @@ from occamjax.kernels.tiling import Tiling
 NANOSECOND = 400
 """About how many predictions the kernel makes in one: the rate at which the host's time counts as work."""
 JOB_WORK = 2**39
-_CEILINGS = 2**11
 
 Found = tuple[Key, int, float, int]
 """A tree's key, errors, bits and pointed rows."""
@@ -51,27 +48,6 @@ class Brief:
             ((int(trees.size[i]), *trees.preorder(i)), int(errors[i]), float(bits[i]), int(trees.pointed[i]))
             for i in unbeaten(errors, bits, trees.pointed)
         ]
-
-
-class GoalTable:
-    """A goal as a screen for many small questions: its ceilings are solved once for each best bound."""
-
-    def __init__(self, goal: Goal) -> None:
-        self.goal, self._bound = goal, 1.0
-        self._stride, self._ceilings = 1, np.array([np.inf])
-
-    def admits(self, errors: np.ndarray, bits: np.ndarray | float, pointed: np.ndarray | int) -> np.ndarray:
-        if self.goal.front.entries and (bound := self.goal.best[0]) < self._bound:
-            most = math.ceil(bound * self.goal.confidence.rows) + 1
-            self._bound, self._stride = bound, -(-most // _CEILINGS)
-            self._ceilings = self.goal.affordable(np.arange(0, most + self._stride, self._stride))
-        # A count borrows the ceiling of one a little lower, which is no lower.
-        errors, bits, pointed = np.broadcast_arrays(errors, bits, pointed)
-        admitted = bits <= self._ceilings.take(errors // self._stride, mode="clip")
-        admitted[admitted.copy()] = self.goal.front.admits(
-            errors[admitted], bits[admitted], pointed[admitted]
-        )
-        return admitted
 
 
 class Search(Protocol):

@@ -15,7 +15,17 @@ from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.pool import POOL_SIZES, Budget, Pool, Rates, telling_columns
 from occamjax.hypotheses.protocol import Tile
 from occamjax.hypotheses.trees.growth_moves import Moves
-from occamjax.hypotheses.trees.growth_nodes import Node, Tree, grafted, padded, predict, renamed, splits, subtrees
+from occamjax.hypotheses.trees.growth_nodes import (
+    Node,
+    Tree,
+    from_preorder,
+    grafted,
+    padded,
+    predict,
+    renamed,
+    splits,
+    subtrees,
+)
 from occamjax.kernels.tiling import Tiling
 
 if TYPE_CHECKING:
@@ -25,7 +35,7 @@ _FRUITLESS_STARTS = 6  # in a row, at effort 1, before the search ends with work
 _PATIENCE = 8  # variations without a gain, for each split, before a start is given up
 
 
-def grow(space: TreeSpace, goal: Goal, tiling: Tiling) -> bool:
+def grow(space: TreeSpace, goal: Goal, tiling: Tiling) -> None:
     """Descend from one start after another on the cheap literals, then refine the best tree's thresholds."""
     columns, budget = telling_columns(space.literals), Budget(goal, 0.9)
     coarse = _Search(space, goal, Pool(space.literals, columns, POOL_SIZES[0], budget), tiling)
@@ -41,7 +51,6 @@ def grow(space: TreeSpace, goal: Goal, tiling: Tiling) -> bool:
         fine = _Search(space, goal, Pool(space.literals, columns, POOL_SIZES[1], budget), tiling)
         budget.limit = budget.spent + 0.25 * goal.budget
         fine.offer(fine.settle(renamed(best, fine.pool.places(coarse.pool))))
-    return False
 
 
 class _Search:
@@ -51,11 +60,12 @@ class _Search:
         self.rng = np.random.default_rng(0)
 
     def first_tree(self) -> Tree:
-        """The best of greedy trees grown at a range of prices, since the right price is not yet known."""
+        """The best of the goal's own tree and greedy ones, grown at a range of prices."""
         greedy = (
             self._priced(Rates(bit, 0.0), 1).grow(self.pool.rows, self.depth, 2.0) for bit in (2, 0.5, 0.125)
         )
-        return min([tree for tree, _ in greedy], key=self.offer)
+        known = [from_preorder(iter(self.goal.best[1].key[1:]), self.pool)] if self.goal.front.entries else []
+        return min([*(tree for tree, _ in greedy), *map(self.settle, known)], key=self.offer)
 
     def restart(self, best: Tree) -> Tree:
         """Somewhere else to descend from: a new tree, or the best one reshaped, at a different price."""

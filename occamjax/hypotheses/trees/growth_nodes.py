@@ -62,6 +62,15 @@ def renamed(tree: Tree, names: Sequence[int]) -> Tree:
     return Node(names[tree.literal], renamed(tree.then, names), renamed(tree.otherwise, names))
 
 
+def from_preorder(nodes: Iterator[int], pool: Pool) -> Tree:
+    """The tree under a key. A split on a literal that the pool lacks gives way to its first branch."""
+    if (node := next(nodes)) < pool.labels:
+        return node
+    then, otherwise = from_preorder(nodes, pool), from_preorder(nodes, pool)
+    places = np.flatnonzero(pool.index == node - pool.labels)
+    return Node(int(places[0]), then, otherwise) if places.size else then
+
+
 def predict(tree: Tree, pool: Pool, rows: np.ndarray) -> np.ndarray | int:
     if not isinstance(tree, Node):
         return tree

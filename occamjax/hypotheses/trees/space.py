@@ -6,6 +6,7 @@ index, and the branch on which the literal holds comes first.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -17,7 +18,7 @@ from occamjax.hypotheses.goal import Goal
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs
-from occamjax.hypotheses.trees.exact import JOB_WORK, Brief, Found, GoalTable, Search
+from occamjax.hypotheses.trees.exact import JOB_WORK, Brief, Found, Search
 from occamjax.hypotheses.trees.forms import forms_to_depth
 from occamjax.hypotheses.trees.growth import grow
 from occamjax.hypotheses.trees.intervals import Intervals
@@ -72,7 +73,6 @@ class TreeSpace(Space):
             return constant_jobs(self.sample, self.overheads[0])
         search, blocks = self._search, self._search.blocks()
         passes = self._passes(blocks)
-        screen = GoalTable(screen) if isinstance(screen, Goal) else screen
 
         def brief(sizes: list[int]) -> Brief:
             overheads = np.full_like(self.overheads, np.inf)
@@ -95,7 +95,34 @@ class TreeSpace(Space):
         return Jobs(max(1, len(passes) * len(blocks)), run)
 
     def explore(self, goal: Goal, tiling: Tiling) -> bool:
-        return grow(self, goal, tiling)
+        """Shallow trees exactly on the cheapest literals, then the anytime search, then a try at a proof."""
+        goal.run(constant_jobs(self.sample, self.overheads[0]))
+        for depth in range(1, min(self.max_depth, 3) + 1):
+            affordable, count = None, 16
+            while (part := self._narrowed(count, depth, 2**depth - 1)).work <= goal.budget / 8:
+                affordable, count = part, 2 * count
+                if len(part.literals) == len(self.literals):
+                    break
+            if affordable:
+                goal.run(affordable.contenders(goal, tiling))
+        grow(self, goal, tiling)
+        # What costs more than a tree without errors may cost need not be searched.
+        bits, sizes = self.literals.bits, np.array([size for size in self.sizes if size])
+        spare = goal.most_bits - self.overheads[sizes] - sizes * bits[0]
+        count = int(np.searchsorted(bits, bits[0] + spare.max(), side="right"))
+        rest = self._narrowed(count, self.max_depth, int(sizes[spare >= 0].max(initial=0)))
+        if proven := rest.work <= goal.budget / 2:
+            goal.run(rest.contenders(goal, tiling))
+        return proven
+
+    def _narrowed(self, literals: int, depth: int, largest: int) -> TreeSpace:
+        """Its trees within these limits on the cheapest literals, under the same keys and bits."""
+        part = copy.copy(self)
+        for cached in ("size", "_search"):
+            vars(part).pop(cached, None)
+        part.literals = self.literals.take(np.arange(min(literals, len(self.literals))))
+        part.max_depth, part.sizes = depth, [size for size in self.sizes if size <= largest]
+        return part
 
     @cached_property
     def _search(self) -> Search:
