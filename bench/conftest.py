@@ -13,10 +13,10 @@ _LINES = []
 
 
 def _timed(function):
-    wall, processor = time.perf_counter(), time.process_time()
+    wall, processor = time.perf_counter(), sum(os.times()[2:4]) + time.process_time()
     result = function()
     wall = time.perf_counter() - wall
-    return result, wall, (time.process_time() - processor) / wall
+    return result, wall, (sum(os.times()[2:4]) + time.process_time() - processor) / wall
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def python(*arguments, env=None):
 
 
 def test_cold_start(race, shared, tmp_path):
-    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": ""}
     command = ["-m", "occamjax", "certify", shared / "data/csv/wdbc.csv", "--class", "stumps", "--json"]
     printed, _, _ = race(
         "repeated certify, stumps | import jax.numpy",

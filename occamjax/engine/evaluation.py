@@ -19,6 +19,7 @@ from occamjax.rules import Rule
 MAX_RULES = 2**28
 MAX_MATRIX_CELLS = 2**33
 _BLOCK_CELLS = 2**22
+_CACHED = 2**13  # rows of a tile whose places in a table stay in cache
 
 
 class Evaluation:
@@ -79,18 +80,21 @@ class Evaluation:
         span = max(int(tile.errors.max(initial=0)) for tile in tiles) + 1 - low
         if len(prices) * span > 8 * len(self):
             return confidence.bounds(self.errors, self.bits, confidence.rows - self.n)
-        # A bound depends only on the errors and the price, so each pair that occurs is solved once.
+        # A bound depends only on the errors and the price, so each pair is solved once.
         offsets = [(np.searchsorted(prices, each) * span - low)[group] for each, group in groups]
-        occurs = np.zeros(len(prices) * span, bool)
-        for tile, offset in zip(tiles, offsets, strict=True):
-            occurs[tile.errors + offset] = True
+        occurs = np.full(len(prices) * span, len(prices) * span < len(self) // 128)  # few pairs: solve all
+        if not occurs[0]:
+            for tile, offset in zip(tiles, offsets, strict=True):
+                occurs[tile.errors + offset] = True
         price, errors = np.divmod(np.flatnonzero(occurs), span)
         table, result = np.empty(len(occurs)), np.empty(len(self))
         table[occurs] = confidence.bounds(errors + low, prices.real[price], prices.imag[price].astype(int))
         for tile, offset, start in zip(tiles, offsets, self._starts, strict=False):
-            table.take(
-                (tile.errors + offset).ravel(), out=result[start : start + tile.errors.size], mode="clip"
-            )
+            out = result[start : start + tile.errors.size].reshape(tile.errors.shape)
+            for first in range(0, len(out), _CACHED):
+                block = slice(first, first + _CACHED)
+                places = tile.errors[block] + np.broadcast_to(offset, out.shape)[block]
+                table.take(places, out=out[block], mode="clip")
         return result
 
     def error_matrix(self, start: int = 0, stop: int | None = None) -> np.ndarray:

@@ -6,6 +6,7 @@ import operator
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 
@@ -128,6 +129,7 @@ class _Position:
         self.kept: list[Entry] = []
         """The rules of the branches that are done."""
         self._checkpoint, self._due = None, 0.0
+        self._whole: Callable[[], AbstractContextManager] = nullcontext if path is None else uninterrupted
         if path is not None:
             run = {
                 "data": problem.sample.fingerprint,
@@ -148,7 +150,7 @@ class _Position:
         return range(self.job, jobs)
 
     def add(self, tile: Tile, branch: Branch) -> None:
-        with uninterrupted():
+        with self._whole():
             self.front.add(tile)
             if self.tally is not None:
                 self.tally.add(tile, branch.surcharge)
@@ -157,7 +159,7 @@ class _Position:
             self.save()
 
     def finish(self, branch: Branch) -> None:
-        with uninterrupted():
+        with self._whole():
             self.kept += map(branch.lift, self.front.entries)
             self.branch, self.job, self.front = self.branch + 1, 0, Front(self.front.depth)
 

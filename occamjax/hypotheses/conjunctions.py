@@ -18,7 +18,7 @@ from occamjax.hypotheses.prior import Prior, Weights, check_count
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs, label_pairs
 from occamjax.hypotheses.subsets import Subsets, key_of, subset_of, subset_work
-from occamjax.kernels.cells import fold
+from occamjax.kernels.fused import fold
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Conjunction, Constant, Rule
 

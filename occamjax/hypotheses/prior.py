@@ -28,6 +28,7 @@ def round_up(bits: Any) -> Any:
     return np.ceil((bits + _LOG_ERROR) * _GRID) / _GRID
 
 
+@lru_cache(2**12)
 def bits_of(weight: Fraction) -> float:
     """`-log2(weight)`, rounded up to the grid; infinite for 0."""
     if not weight:

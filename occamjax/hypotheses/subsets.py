@@ -77,9 +77,11 @@ class Subsets:
             prefixes = self._prefixes(job * height, height)
             blocks = list(self._count(prefixes, height, cells.all_errors))
             errors = np.concatenate([np.asarray(block)[: len(prefixes)] for _, block in blocks], axis=1)
-            lasts = np.arange(blocks[0][0], len(self.literals))
-            rows, places = np.nonzero(lasts > prefixes[:, -1:])
-            return self._tile_of(prefixes, rows, lasts[places], errors[rows, places], every=True)
+            lasts = np.arange(blocks[0][0], blocks[0][0] + errors.shape[1])
+            listed = np.flatnonzero((lasts > prefixes[:, -1:]) & (lasts < len(self.literals)))
+            rows, places = np.divmod(listed.astype(np.int32), len(lasts))
+            errors = errors.reshape(-1, self.variants.count).take(listed, axis=0)
+            return self._tile_of(prefixes, rows, places + blocks[0][0], errors, every=True)
 
         return Jobs(-(-self.prefix_count // height), run)
 
@@ -178,9 +180,13 @@ class Subsets:
         self, prefixes: np.ndarray, rows: np.ndarray, lasts: np.ndarray, errors: np.ndarray, *, every: bool
     ) -> Tile:
         """Subset i is `prefixes[rows[i]]` and `lasts[i]`; `errors` has every variant of it, or the best."""
-        literals = self.literals
-        bits = (self.overhead + literals.bits[prefixes].sum(1))[rows] + literals.bits[lasts]
-        pointed = literals.pointed[prefixes].sum(1)[rows] + literals.pointed[lasts]
+
+        def total(values: np.ndarray) -> np.ndarray:
+            if values.min() == values.max():
+                return self.size * values[:1]
+            return values[prefixes].sum(1).take(rows) + values.take(lasts)
+
+        bits, pointed = self.overhead + total(self.literals.bits), total(self.literals.pointed)
 
         def keys(places: np.ndarray) -> list[Key]:
             chosen, variants = np.divmod(places, self.variants.count if every else 1)

@@ -13,7 +13,7 @@ from occamjax.hypotheses.cell_rules import CellSpace, CellVariants
 from occamjax.hypotheses.inputs import InputHypotheses
 from occamjax.hypotheses.protocol import Key, Space
 from occamjax.hypotheses.subsets import subset_of
-from occamjax.kernels.cells import fold
+from occamjax.kernels.fused import fold
 from occamjax.rules import Constant, Rule, Vote
 
 _MOST_GAINS = 2**26  # of one subset, which are all in memory at once

@@ -6,13 +6,14 @@ set, so cell 0 is where they all hold.
 
 from __future__ import annotations
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from occamjax.kernels.fused import fold, reduce_last, stack
 from occamjax.kernels.scores import mask_scores, pair_scores
 from occamjax.kernels.tiling import Tiling
 
@@ -54,16 +55,6 @@ class Prefixes(NamedTuple):
     largest: Any  # (P,) the prefix's last literal; NO_RULE for padding
 
 
-def fold(xp: Any, combine: Any, values: Any) -> Any:
-    """`values` combined along their first axis, by halves: XLA fuses that, unlike a reduction."""
-    if len(values) <= 8:
-        return reduce(combine, [values[place] for place in range(len(values))])
-    half = len(values) // 2
-    return fold(
-        xp, combine, xp.concatenate([combine(values[:half], values[half : 2 * half]), values[2 * half :]])
-    )
-
-
 def cell_masks(xp: Any, words: Any, everything: Any) -> Any:
     """The masks (parts, ..., 2^k, W) of the cells of literals (parts, ..., k, W)."""
     masks = xp.broadcast_to(
@@ -90,6 +81,12 @@ def _cell_scores(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, kern
     masks = prefixes.masks.transpose(1, 2, 0, 3).reshape(parts, known * count, width)
     scores = pair_scores(masks, lasts.words, first, kernel).reshape(-1, known, count, len(lasts.index))
     rest = lasts.scores[:, None] - fold(jnp, jnp.add, scores.swapaxes(0, 1))
+    if known <= 3:
+        holds = [*(scores[:, cell] for cell in range(known)), rest]
+        totals = prefixes.scores.T[..., None]
+        return stack([half for c, held in enumerate(holds) for half in (held, totals[c] - held)]).swapaxes(
+            0, 1
+        )
     holds = jnp.concatenate([scores, rest[:, None]], axis=1)
     fails = prefixes.scores.transpose(1, 2, 0)[..., None] - holds
     return jnp.stack([holds, fails], axis=2).reshape(len(holds), -1, *holds.shape[2:])
@@ -128,6 +125,6 @@ def fewest_errors(
     def count(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, baseline: jax.Array) -> Any:
         errors = baseline - variants.best_gain(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel))
         errors = jnp.where(lasts.index > prefixes.largest[:, None], errors, NO_RULE)
-        return errors, errors.min(axis=1)
+        return errors, reduce_last(errors, NO_RULE, jnp.minimum)
 
     return tiling.spread(count)(prefixes, lasts, first, baseline)

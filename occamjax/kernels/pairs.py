@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from occamjax.kernels.fused import reduce_together
+
 KERNELS = ("popcount", "matmul")
 
 VECTOR_POPCOUNT = "AVX512_ICL" in np.show_config("dicts").get("SIMD Extensions", {}).get("found", ())
@@ -20,8 +22,6 @@ def pair_counts(a: jax.Array, b: jax.Array, kernel: str = "popcount") -> jax.Arr
 
     Call it inside `jit`. A and B are even, and W comes from `packing.word_count`.
     """
-    # Without the barrier XLA folds whatever made the operands into the inner loop, and repeats it there.
-    a, b = lax.optimization_barrier((a, b))
     return _by_matmul(a, b) if kernel == "matmul" else _by_popcount(a, b)
 
 
@@ -31,12 +31,7 @@ def _by_popcount(a: jax.Array, b: jax.Array) -> jax.Array:
     down, across = (math.gcd(a.shape[-2], 4), 2) if VECTOR_POPCOUNT else (2, 1)
     ones = _plain_ones if VECTOR_POPCOUNT or a.shape[-1] < 128 or a.shape[-1] % 64 else _folded_ones
     blocks = [ones(x, y) for x in jnp.split(a, down, axis=-2) for y in jnp.split(b, across, axis=-2)]
-    sums = lax.reduce(
-        tuple(blocks),
-        (jnp.uint32(0),) * len(blocks),
-        lambda left, right: tuple(x + y for x, y in zip(left, right, strict=True)),
-        (a.ndim,),
-    )
+    sums = reduce_together(blocks, 0, jnp.add)
     return jnp.block([list(sums[row * across : (row + 1) * across]) for row in range(down)]).astype(jnp.int32)
 
 

@@ -21,6 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from occamjax.kernels.fused import reduce_last, stack
 from occamjax.kernels.pairs import pair_counts
 
 
@@ -31,7 +32,7 @@ def pair_scores(masks: jax.Array, literals: jax.Array, first: jax.Array | None, 
     # Flipping a literal on the first label's rows makes one count serve both labels:
     # |m & (l ^ first)| = |m & l & second| + |m & first| - |m & l & first|.
     margin = pair_counts(masks[0], literals[0] ^ first, kernel) - _ones(masks[0] & first)[:, None]
-    return jnp.stack([jnp.zeros_like(margin), margin])
+    return stack([jnp.zeros_like(margin), margin])
 
 
 def mask_scores(masks: jax.Array, first: jax.Array | None) -> jax.Array:
@@ -39,7 +40,7 @@ def mask_scores(masks: jax.Array, first: jax.Array | None) -> jax.Array:
     if first is None:
         return _ones(masks)
     margin = _ones(masks[0] & ~first) - _ones(masks[0] & first)
-    return jnp.stack([jnp.zeros_like(margin), margin])
+    return stack([jnp.zeros_like(margin), margin])
 
 
 def host_scores(masks: np.ndarray, first: np.ndarray | None) -> np.ndarray:
@@ -47,9 +48,10 @@ def host_scores(masks: np.ndarray, first: np.ndarray | None) -> np.ndarray:
     scores = np.bitwise_count(masks).sum(-1, dtype=np.int32)
     if first is None:
         return scores
-    margin = scores[0] - 2 * np.bitwise_count(masks[0] & first).sum(-1, dtype=np.int32)
-    return np.stack([np.zeros_like(margin), margin])
+    both = np.zeros((2, *scores.shape[1:]), np.int32)
+    both[1] = scores[0] - 2 * np.bitwise_count(masks[0] & first).sum(-1, dtype=np.int32)
+    return both
 
 
 def _ones(words: jax.Array) -> jax.Array:
-    return lax.population_count(words).astype(jnp.int32).sum(-1, dtype=jnp.int32)
+    return reduce_last(lax.population_count(words).astype(jnp.int32), 0, jnp.add)

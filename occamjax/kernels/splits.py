@@ -10,8 +10,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
+from occamjax.kernels.fused import reduce_together
 from occamjax.kernels.scores import mask_scores, pair_scores
 from occamjax.kernels.tiling import Tiling
 
@@ -81,13 +81,7 @@ def best_third_split(
             for cell in range(4)
         ]
         # One `reduce` over the four cells reads the counts once.
-        best = lax.reduce(
-            tuple(gains),
-            (jnp.int32(jnp.iinfo(jnp.int32).min),) * 4,
-            lambda left, right: tuple(map(jnp.maximum, left, right)),
-            (1,),
-        )
-        return jnp.stack(best, axis=1)
+        return jnp.stack(reduce_together(gains, jnp.iinfo(jnp.int32).min, jnp.maximum), axis=1)
 
     return tiling.spread(count)(pairs, words, table, whole, first)
 
