@@ -81,12 +81,10 @@ def _cell_scores(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, kern
     masks = prefixes.masks.transpose(1, 2, 0, 3).reshape(parts, known * count, width)
     scores = pair_scores(masks, lasts.words, first, kernel).reshape(-1, known, count, len(lasts.index))
     rest = lasts.scores[:, None] - fold(jnp, jnp.add, scores.swapaxes(0, 1))
-    if known <= 3:
-        holds = [*(scores[:, cell] for cell in range(known)), rest]
+    if known <= 3:  # the same cells, in one pass
+        few = [*(scores[:, cell] for cell in range(known)), rest]
         totals = prefixes.scores.T[..., None]
-        return stack([half for c, held in enumerate(holds) for half in (held, totals[c] - held)]).swapaxes(
-            0, 1
-        )
+        return stack([half for c, held in enumerate(few) for half in (held, totals[c] - held)]).swapaxes(0, 1)
     holds = jnp.concatenate([scores, rest[:, None]], axis=1)
     fails = prefixes.scores.transpose(1, 2, 0)[..., None] - holds
     return jnp.stack([holds, fails], axis=2).reshape(len(holds), -1, *holds.shape[2:])
