@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +15,7 @@ from occamjax.engine.problem import Problem
 from occamjax.engine.scanning import Scan, scan_problem
 from occamjax.engine.search import search_problem
 from occamjax.hypotheses import Conjunctions, Hypotheses, Trees, Union
-from occamjax.hypotheses.prior import check_count
+from occamjax.hypotheses.prior import check_count, check_positive
 from occamjax.kernels.tiling import Tiling
 
 MAX_WORK = 4e15
@@ -88,14 +86,14 @@ def scan(
     The other arguments are those of `evaluate`.
     """
     top, tiling = check_count("top", top, 1, MAX_TOP), Tiling.choose(tile, kernel)
-    step = None if isinstance(census, bool) else _positive("census", census)
+    step = None if isinstance(census, bool) else check_positive("census", census)
     problem = Problem(Sample.of(X, y, schema=schema, labels=labels, seed=seed), hypotheses)
     return scan_problem(
         problem,
         tiling,
         top=top,
         tally=Tally(problem.sample.rows, step) if census else None,
-        max_work=_positive("max_work", max_work, infinite=True),
+        max_work=check_positive("max_work", max_work, infinite=True),
         report=_reporter(progress),
         checkpoint=checkpoint,
     )
@@ -128,7 +126,7 @@ def certify(
 
     The other arguments are those of `scan`.
     """
-    tiling, effort = Tiling.choose(tile, kernel), _positive("effort", effort)
+    tiling, effort = Tiling.choose(tile, kernel), check_positive("effort", effort)
     sample = Sample.of(X, y, schema=schema, labels=labels, seed=seed)
     problem = Problem(sample, default_hypotheses() if hypotheses is None else hypotheses)
     return search_problem(
@@ -136,16 +134,9 @@ def certify(
         problem.confidence(delta, method),
         tiling,
         effort=effort,
-        max_work=_positive("max_work", max_work, infinite=True),
+        max_work=check_positive("max_work", max_work, infinite=True),
         report=_reporter(progress),
     )
-
-
-def _positive(name: str, value: Any, *, infinite: bool = False) -> float:
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not float(value) > 0 or (math.isinf(value) and not infinite):
-        raise ValueError(f"{name} must be a number above 0; got {value!r}")
-    return float(value)
 
 
 def _reporter(progress: Progress | None) -> Progress:

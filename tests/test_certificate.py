@@ -13,12 +13,21 @@ from occamjax.certificate import show_bound
 SAMPLES = sorted((Path(__file__).parent / "samples").glob("certificate-*.json"))
 
 
+COLUMN_PICKS = oj.Enumerated(lambda index, row: row[index] * 1, 5)
+
+
+def verified(cert, name):
+    return oj.verify(cert, *stored_sample(name), hypotheses=COLUMN_PICKS if "enumerated" in name else None)
+
+
 def stored_sample(name):
     """The data behind the stored certificates. It uses no random generator, so it never changes."""
     row = np.arange(600)
     bits = {f"b{j}": (row * (2 * j + 3) + row // 7) % (j + 11) < (j + 11) / 2 for j in range(5)}
     if "parities" in name or "truth-tables" in name:
         return bits, (bits["b0"] ^ bits["b3"]) * 1
+    if "predictions" in name or "enumerated" in name:
+        return np.column_stack(list(bits.values())), bits["b2"] * 1
     if "votes" in name:
         return bits, (bits["b0"] * 1 + bits["b1"] + ~bits["b4"] >= 2) * 1
     X = {
@@ -34,12 +43,12 @@ def stored_sample(name):
 def test_a_stored_certificate_opens_whole_and_verifies(path):
     cert = oj.Certificate.load(path)
     assert cert.to_json() == json.loads(path.read_text())
-    assert oj.verify(cert, *stored_sample(path.name))
+    assert verified(cert, path.name)
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
 def test_a_damaged_certificate_gets_a_clear_error(path, tmp_path):
-    rng, original, data = random.Random(0), json.loads(path.read_text()), stored_sample(path.name)
+    rng, original = random.Random(0), json.loads(path.read_text())
     junk = [
         None,
         True,
@@ -72,7 +81,7 @@ def test_a_damaged_certificate_gets_a_clear_error(path, tmp_path):
         (tmp_path / "c.json").write_text(text[: rng.randrange(len(text))] if rng.random() < 0.05 else text)
         try:
             cert = oj.Certificate.load(tmp_path / "c.json")
-            oj.verify(cert, *data)
+            verified(cert, path.name)
         except ValueError:
             refused += 1
         else:

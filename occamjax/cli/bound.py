@@ -54,6 +54,8 @@ def plan(
     rate = error_rate or 0.0
     if not 0 <= rate <= 1:
         raise ValueError(f"--error-rate must be from 0 to 1; got {rate}")
+    if n is None and bound <= rate:
+        raise ValueError(f"--bound must be above --error-rate, {rate}: no sample size reaches {bound}")
     if n is None:
         bits = bits or 0.0
         n = rows_needed(bound, error_rate=rate, bits=bits, delta=delta, method=method)

@@ -70,11 +70,17 @@ def sweep(
         raise typer.Exit(INTERRUPTED) from None
     if jax.process_index() == 0:
         print(f"{len(results):,} rows in {out / sweeping.RESULTS}")
+        resampled = {each["name"] for each in results.metadata["spec"]["sources"] if each.get("replace")}
         for delta in results.metadata["spec"]["deltas"]:
             best = results.best(delta)
             cell = f"{best['hypotheses']} on {best['rows']:,} rows of {best['source']}, seed {best['seed']}"
             print(f"\nBest at delta {delta:g}: {cell}\n{best['rule']}")
-            print(f"true error rate <= {show_bound(best['paid_bound'])}, the choice of this cell included")
+            bound = f"{show_bound(best['paid_bound'])}, the choice of this cell included"
+            if best["source"] in resampled:
+                print(f"error rate on the rows of this table <= {bound}")
+                notify("notice: for a bound on new rows, set replace = false in the source")
+            else:
+                print(f"true error rate <= {bound}")
 
 
 def _has_port(address: str) -> bool:

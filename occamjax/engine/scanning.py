@@ -96,8 +96,12 @@ def scan_problem(
     every = top > 1 or tally is not None
     for branch in problem.branches:
         work = max(branch.space.work, branch.space.size * _LISTING_WORK) if every else branch.space.work
-        mend = "leave out top and census" if every else "use certify, which may stop early"
-        branch.refuse_above(work, max_work, "scan in reasonable time", f"{mend}, or raise max_work")
+        mends = ["leave out top and census"] * every + [
+            "use certify, which may stop early"
+        ] * branch.space.explores
+        branch.refuse_above(
+            work, max_work, "scan in reasonable time", ", or ".join([*mends, "raise max_work"])
+        )
     position = _Position(problem, tiling.tile, top, tally, checkpoint)
     tiling = replace(tiling, tile=position.tile)
     try:

@@ -7,11 +7,17 @@ from collections.abc import Callable
 from occamjax.certificate import Certificate
 from occamjax.engine.problem import Branch, Problem
 from occamjax.hypotheses.frontier import Entry
-from occamjax.hypotheses.goal import Confidence, Goal
+from occamjax.hypotheses.goal import BUDGET, Confidence, Goal
+from occamjax.hypotheses.protocol import Space
 from occamjax.kernels.tiling import Tiling
 
 _EXACT = 4  # a proof is worth this many budgets
 _TRIVIAL = 2**30  # work that is always done exactly; a space of constant rules alone never has more
+
+
+def must_explore(space: Space, effort: float, max_work: float) -> bool:
+    """Whether the space has an inexact search, and its exact one would take too long."""
+    return space.explores and space.work > max(_TRIVIAL, min(_EXACT * effort * BUDGET, max_work))
 
 
 def search_problem(
@@ -34,7 +40,7 @@ def search_problem(
             report((branch.number + min(done, 1.0)) / len(problem.branches))
 
         goal = Goal(confidence, branch.surcharge, effort, report_branch)
-        if branch.space.explores and branch.space.work > max(_TRIVIAL, min(_EXACT * goal.budget, max_work)):
+        if must_explore(branch.space, effort, max_work):
             proven &= branch.space.explore(goal, tiling)
         else:
             jobs = branch.space.contenders(goal, tiling)

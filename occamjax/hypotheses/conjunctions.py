@@ -19,6 +19,7 @@ from occamjax.hypotheses.protocol import Jobs, Key, Screen, Space, Tile
 from occamjax.hypotheses.sized import SizedHypotheses, constant_jobs, label_pairs
 from occamjax.hypotheses.subsets import Subsets, key_of, subset_of, subset_work
 from occamjax.kernels.fused import fold
+from occamjax.kernels.splits import split_gain
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Conjunction, Constant, Rule
 
@@ -92,8 +93,7 @@ class _Variants:
         if self.labels == 2:  # the first label scores 0
             margins = inside[:, 1]
             return xp.maximum(fold(xp, xp.maximum, margins), total[1] - fold(xp, xp.minimum, margins))
-        then, otherwise = label_pairs(self.labels)
-        return fold(xp, xp.maximum, inside[:, then] + (total - inside)[:, otherwise]).max(0)
+        return fold(xp, xp.maximum, split_gain(xp, inside.swapaxes(0, 1), (total - inside).swapaxes(0, 1)))
 
     def best_variant(self, scores: np.ndarray) -> int:
         return int(self.gains(np, scores).argmax())

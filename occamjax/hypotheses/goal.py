@@ -14,7 +14,8 @@ from occamjax.hypotheses.frontier import Entry, Front
 from occamjax.hypotheses.prior import add_up
 from occamjax.hypotheses.protocol import Jobs, Tile
 
-_BUDGET = 2**42
+BUDGET = 2**42
+"""The work that effort 1 gives the inexact search of one class."""
 _CEILINGS = 2**11
 
 
@@ -51,7 +52,7 @@ class Goal:
         self, confidence: Confidence, surcharge: float, effort: float, report: Callable[[float], None]
     ) -> None:
         self.confidence, self.surcharge, self.effort, self.report = confidence, surcharge, effort, report
-        self.budget = effort * _BUDGET
+        self.budget = effort * BUDGET
         self.front = Front()
         self._ranked: list[Entry] = []
         self._best: tuple[float, Entry] | None = None

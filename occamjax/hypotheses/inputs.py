@@ -20,6 +20,7 @@ import numpy as np
 from occamjax.data.cuts import EQUALS, Cuts
 from occamjax.data.layout import Layout
 from occamjax.data.sample import Sample
+from occamjax.data.table import listing
 from occamjax.hypotheses.literals import Columns, Literals
 from occamjax.hypotheses.prior import Prior, Weights, bits_of, check_count
 from occamjax.hypotheses.protocol import Charge, Hypotheses, Space
@@ -164,14 +165,12 @@ class InputSpace(Space):
         self.code = code = InputCode(hypotheses, sample.layout)
         self.labels = len(sample.layout.labels)
         self.sizes = [size for size in code.sizes if size and self.labels > 1]
-        for position in code.counts:
-            if sample.layout.is_pointed(position) and not sample.table.column(position).holds_bits():
-                kind = sample.layout.columns[position].kind
-                raise ValueError(
-                    f"{hypotheses.name} reads bits, but the {kind} column {sample.layout.names[position]!r} "
-                    "holds values other than 0 and 1. Declare its thresholds or levels in a schema, "
-                    "or give it weight 0 in column_weights"
-                )
+        columns = (sample.table.column(j) for j in code.counts if sample.layout.is_pointed(j))
+        if others := [column.name for column in columns if not column.holds_bits()]:
+            raise ValueError(
+                f"{hypotheses.name} reads bits, but finds values other than 0 and 1 in {listing(others)}. "
+                "For each such column, declare its thresholds or levels in a schema, or give it weight 0"
+            )
         counts = list(code.counts.values())
         column = np.repeat(np.array(list(code.counts), np.intp), counts)
         place = np.arange(code.inputs) - np.searchsorted(column, column)

@@ -52,6 +52,14 @@ def check_count(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
+def check_positive(name: str, value: Any, *, infinite: bool = False) -> float:
+    value = plain(value)
+    real = isinstance(value, int | float) and not isinstance(value, bool)
+    if not real or not (0 < value < 1e300 or (infinite and value > 0)):
+        raise ValueError(f"{name} must be a number above 0; got {reprlib.repr(value)}")
+    return float(min(value, 1e300))
+
+
 @dataclass(frozen=True)
 class Shares:
     """Weights as a user gave them: a list with one for every item, or a mapping for some of the items."""

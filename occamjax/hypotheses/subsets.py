@@ -40,7 +40,7 @@ def subset_of(key: Key) -> list[int]:
 
 def subset_work(literals: int, size: int, rows: int, labels: int) -> int:
     """`Space.work` for `Subsets.contenders`."""
-    cell_work = 2 ** (size - 1) * (rows + 200 * labels)
+    cell_work = 2 ** (size - 1) * (rows + (400 if labels <= 2 else 2000 * labels))
     counting = (math.comb(literals, size) + 64 * math.comb(literals, size - 1)) * cell_work
     return counting + _PACKING_WORK * literals * rows + (size > 1) * _COMPILING_WORK * 2 ** min(size, 10)
 

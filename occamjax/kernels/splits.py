@@ -15,9 +15,16 @@ from occamjax.kernels.fused import reduce_together
 from occamjax.kernels.scores import mask_scores, pair_scores
 from occamjax.kernels.tiling import Tiling
 
+_UNROLLED = 12  # labels; a pass written out for each is quicker to run, but slow to compile
+
 
 def split_gain(xp: Any, inside: Any, outside: Any) -> Any:
-    """The most of `inside[i] + outside[j]` over two different labels, in one pass over the labels."""
+    """The most of `inside[i] + outside[j]` over two different labels, without trying every pair."""
+    if len(inside) > _UNROLLED and not isinstance(inside, list):
+        best = outside.max(0)
+        is_best = outside == best
+        runner_up = xp.where(is_best.sum(0) > 1, best, xp.where(is_best, outside.min(0), outside).max(0))
+        return (inside + xp.where(is_best, runner_up, best)).max(0)
     gain = xp.maximum(inside[0] + outside[1], inside[1] + outside[0])
     best_inside, best_outside = inside[0], outside[0]
     for label in range(2, len(inside)):

@@ -12,7 +12,7 @@ from typing import Any
 from occamjax.api import MAX_WORK
 from occamjax.engine.problem import Problem
 from occamjax.engine.scanning import scan_problem
-from occamjax.engine.search import search_problem
+from occamjax.engine.search import must_explore, search_problem
 from occamjax.hypotheses.goal import Confidence
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Rule
@@ -26,7 +26,6 @@ FIELDS = ("bound", "errors", "n", "bits", "optimal", "rule", "risk")
 _BATCH_FROM = 32  # seeds; fewer do not repay a compilation
 _BATCH_COST = 2**22  # past this, a scan of its own is as quick, since it prunes
 _PIECE_SEEDS = 1024
-_EXACT_WORK = 2**44  # past this, `certify` too gives up the exact search of a class that has another
 _SAVE_WORK = 2**38  # a shorter scan is not worth a checkpoint of its own
 
 Report = Callable[[float], None]
@@ -54,7 +53,7 @@ class Piece:
             found = self._batched(self.batcher, confidences)
             rows = [(*numbers, *described(rule)) for *numbers, rule in found]
         else:
-            found = self._alone(confidences, tiling, checkpoint, report)
+            found = self._alone(confidences, spec.effort, tiling, checkpoint, report)
             rows = [(*numbers, str(rule), self.source.risk(rule)) for *numbers, rule in found]
         return dict(zip(FIELDS, map(list, zip(*rows, strict=True)), strict=True))
 
@@ -76,14 +75,19 @@ class Piece:
                 yield from sample
 
     def _alone(
-        self, confidences: list[Confidence], tiling: Tiling, checkpoint: Path | None, report: Report
+        self,
+        confidences: list[Confidence],
+        effort: float,
+        tiling: Tiling,
+        checkpoint: Path | None,
+        report: Report,
     ) -> Iterator[tuple[Any, ...]]:
         problem = Problem(self.source.samples(self.rows, self.seeds), self.contender.hypotheses)
         spaces = [branch.space for branch in problem.branches]
-        if any(space.explores and space.work > _EXACT_WORK for space in spaces):
+        if any(must_explore(space, effort, MAX_WORK) for space in spaces):
             # Such a search is steered by the bound, so it has no count that serves every delta and method.
             certificates = [
-                search_problem(problem, each, tiling, effort=1.0, max_work=MAX_WORK, report=lambda _: None)
+                search_problem(problem, each, tiling, effort=effort, max_work=MAX_WORK, report=lambda _: None)
                 for each in confidences
             ]
         else:

@@ -24,7 +24,7 @@ from occamjax.data.files import ReadOptions
 from occamjax.data.table import MAX_ROWS
 from occamjax.engine.checkpoint import digest
 from occamjax.hypotheses import Hypotheses, Union
-from occamjax.hypotheses.prior import check_count
+from occamjax.hypotheses.prior import check_count, check_positive
 from occamjax.studies.planted import Planted
 from occamjax.studies.population import Population
 from occamjax.studies.source import MAX_SEED, Source
@@ -36,8 +36,15 @@ MAX_RESULTS = 10**7
 MAX_SAMPLE_CELLS = 2**33
 MAX_UNION_DEPTH = 8
 
-_KEYS = ("sources", "rows", "seeds", "classes", "priors", "deltas", "methods")
-_DEFAULTS = {"version": VERSION, "seeds": 1, "priors": [{}], "deltas": 0.05, "methods": "binomial"}
+_KEYS = ("sources", "rows", "seeds", "classes", "priors", "deltas", "methods", "effort")
+_DEFAULTS = {
+    "version": VERSION,
+    "seeds": 1,
+    "priors": [{}],
+    "deltas": 0.05,
+    "methods": "binomial",
+    "effort": 1,
+}
 _READ_KEYS = {"file": str, "target": str | int, "replace": bool, "name": str, "schema": str | Mapping}
 _WORD_LISTS = ("missing", "ignore", "categorical")
 
@@ -59,6 +66,7 @@ class Spec:
     classes: list[Contender]
     deltas: list[float]
     methods: list[str]
+    effort: float
 
     @classmethod
     def of(cls, spec: Any, grid: Mapping[str, Any]) -> Spec:
@@ -101,7 +109,9 @@ class Spec:
         for source in sources:
             if max(rows) * len(source.most_literals(1)) > MAX_SAMPLE_CELLS:
                 raise ValueError(f"rows: a sample of {source} would pass {MAX_SAMPLE_CELLS:,} cells")
-        return cls(sources, rows, seeds, contenders, deltas, methods)
+        return cls(
+            sources, rows, seeds, contenders, deltas, methods, check_positive("effort", given["effort"])
+        )
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -114,6 +124,7 @@ class Spec:
             "classes": classes,
             "deltas": self.deltas,
             "methods": self.methods,
+            **({} if self.effort == 1 else {"effort": self.effort}),
         }
 
 
@@ -134,7 +145,8 @@ def axis(key: str, given: Any, check: Callable[[Any], Any], identity: Callable[[
             values.append(check(value))
     names = list(map(identity, values))
     if (twice := Counter(names).most_common(1)[0])[1] > 1:
-        raise ValueError(f"{key}: {values[names.index(twice[0])]} is listed twice")
+        mend = "; give different sources different names" if key == "sources" else ""
+        raise ValueError(f"{key}: {values[names.index(twice[0])]} is listed twice{mend}")
     return values
 
 

@@ -58,7 +58,7 @@ def test_zeros_and_ones_are_bits_and_point_at_no_row(kind):
 @pytest.mark.parametrize("other", [[0, 1, 2, 1], list("abab")])
 def test_other_columns_must_be_declared_or_excluded(other):
     table, y = {"flag": [True, False] * 2, "other": other}, [1, 0, 1, 0]
-    with pytest.raises(ValueError, match=r"'other'.*Declare its thresholds or levels"):
+    with pytest.raises(ValueError, match=r"'other'.*declare its thresholds or levels"):
         oj.certify(table, y, oj.Votes(1))
     assert len(oj.evaluate(table, y, oj.Votes(1, column_weights={"other": 0}))) == 4
 

@@ -4,6 +4,7 @@ import pytest
 
 from occamjax.kernels.packing import pack, pack_columns, unpack, word_count
 from occamjax.kernels.pairs import pair_counts
+from occamjax.kernels.splits import split_gain
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (33, 17), (257, 40), (70, 9000), (5000, 16)])
@@ -30,3 +31,10 @@ def test_every_form_counts_exactly(kernel, vector, rows, monkeypatch):
     counts = jax.jit(lambda x, y: pair_counts(x, y, kernel))(pack(a), pack(b))
     assert counts.dtype == np.int32
     assert np.array_equal(counts, (a[:, :, None] & b[:, None]).sum(-1))
+
+
+@pytest.mark.parametrize("labels", [2, 3, 12, 13, 40])
+def test_the_best_pair_of_different_labels(labels):
+    inside, outside = np.random.default_rng(labels).integers(-3, 9, size=(2, labels, 300)) ** 3
+    pairs = [inside[i] + outside[j] for i in range(labels) for j in range(labels) if i != j]
+    assert np.array_equal(split_gain(np, inside, outside), np.max(pairs, axis=0))

@@ -169,3 +169,10 @@ def test_a_long_scan_within_a_sweep_resumes_too(tmp_path, monkeypatch):
     assert list(oj.sweep(**GRID, out=tmp_path, progress=rest.append)) == list(expected)
     assert len(rest) == sum(done > 0.5 for done in whole) - 1
     assert not list(tmp_path.glob("pieces/*.scan"))
+
+
+def test_effort_reaches_the_search():
+    source = Planted(6, 3, kind="numbers")
+    row = oj.sweep(sources=source, rows=300, classes=oj.Trees(2), effort=1e-9)[0]
+    cert = oj.certify(*source.draw(300), oj.Trees(2), effort=1e-9)
+    assert (row["bound"], row["optimal"]) == (cert.bound, False)

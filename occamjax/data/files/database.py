@@ -56,6 +56,7 @@ def database_table(path: Path, options: ReadOptions, *, keep_empty: bool) -> Ite
             raise ValueError(f"cannot read {path}: {_explained(str(error), delimited, options)}") from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # all that DuckDB leaves of a Ctrl-C
+                connection.interrupt()  # its threads go on with the query, and closing would wait for them
                 raise KeyboardInterrupt from None
             raise
 

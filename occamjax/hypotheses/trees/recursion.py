@@ -61,10 +61,10 @@ class Recursion:
     @cached_property
     def work(self) -> int:
         count, words = self.count, self.rows.everything.size
-        work = count * (32 * words + 4 * self.labels * NANOSECOND) + (1500 + 4 * words) * NANOSECOND
-        for depth in range(
-            1, self.depth
-        ):  # a cell keeps about so many subtrees, and they are joined in pairs
+        scoring = self.labels * max(4, self.labels // 4)  # the scores of many labels outgrow the cache
+        work = count * (32 * words + scoring * NANOSECOND) + (1500 + 4 * words) * NANOSECOND
+        for depth in range(1, self.depth):
+            # A cell keeps about so many subtrees, and they are joined in pairs.
             kept = min(2**depth, self.largest + 1) * (1 if self.is_level else 2 * depth)
             work = count * (2 * work + kept**2 * 400 * NANOSECOND)
         return work + count * words * 32 * NANOSECOND // 2
