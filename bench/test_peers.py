@@ -1,6 +1,7 @@
 """Each job beside its peer. Our side starts from arrays in memory and goes through the public API."""
 
 import math
+import timeit
 
 import faiss
 import jax
@@ -98,6 +99,7 @@ def test_trees_of_depth_three(race, streed_ratios, shared, name):
         lambda: oj.scan(X, y, oj.Trees(3)),
         lambda: STreeDClassifier(max_depth=3).fit(bits, y),
         target=1,
+        rounds=7,
     )
     assert found.frontier.errors.min() == (tree.predict(bits) != y).sum()
     streed_ratios.append(ratio)
@@ -201,7 +203,7 @@ def test_kl_bounds(race):
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
-def test_bounds_of_a_whole_class(race):
+def test_bounds_of_a_whole_class(race, report):
     X = random_bits(0, 2048, 1582)
     y = (X[:, 0] & X[:, 1]) ^ (np.random.default_rng(1).random(2048) < 0.1)
     every = oj.evaluate(X, y, oj.Conjunctions(2))
@@ -212,6 +214,9 @@ def test_bounds_of_a_whole_class(race):
         lambda: oj.evaluate(X, y, oj.Conjunctions(2)).bounds(),
         lambda: scipy_bounds(errors, 2048, bits),
         target=100,
-        peer_rounds=1,
+        rounds=7,
+        peer_rounds=2,
     )
     np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+    floor = min(timeit.repeat(lambda: (np.ones(len(every), np.int32), np.ones(len(every))), number=1))
+    report(f"    filling fresh arrays of its errors and bounds alone takes {floor:.4f} s")

@@ -84,8 +84,12 @@ class _Variants:
     def gains(self, xp: Any, scores: Any) -> Any:
         then, otherwise = label_pairs(self.labels)
         inside = scores[:, : self.cells]
-        outside = scores.sum(1, keepdims=True, dtype=scores.dtype) - inside
-        return (inside[then] + outside[otherwise]).swapaxes(0, 1).reshape(self.count, *scores.shape[2:])
+        outside = fold(xp, xp.add, scores.swapaxes(0, 1))[:, None] - inside
+        if self.labels == 2:  # the first label scores 0
+            gains = xp.stack([outside[1], inside[1]], axis=1)
+        else:
+            gains = (inside[then] + outside[otherwise]).swapaxes(0, 1)
+        return gains.reshape(self.count, *scores.shape[2:])
 
     def best_gain(self, xp: Any, scores: Any) -> Any:
         by_cell = scores.swapaxes(0, 1)
