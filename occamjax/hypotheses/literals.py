@@ -124,6 +124,18 @@ class Literals:
             (np.equal if low == high else np.less_equal)(cuts.bins, high, out=truth)
         return truths
 
+    def scores(self) -> np.ndarray:
+        """The scores (labels, literals) where each holds: by histograms, so a long column is never packed."""
+        sample = self.columns.sample
+        if isinstance(sample.table, BitTable):
+            return self.rows.scores(self.words)
+        counts = np.empty((len(sample.label_counts), len(self)), np.int32)
+        order = np.argsort(self.column, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(self.column[order])) + 1):
+            cuts = self.columns.cuts(int(self.column[own[0]]))
+            counts[:, own] = cuts.label_counts(sample.codes, len(counts))[:, self.place[own]]
+        return counts if self.rows.first is None else counts - counts[0]
+
     @cached_property
     def words(self) -> np.ndarray:
         """Every literal packed, (parts, literals, W)."""

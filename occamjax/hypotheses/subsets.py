@@ -25,6 +25,7 @@ from occamjax.kernels.packing import bucket, pad
 from occamjax.kernels.tiling import Tiling
 
 _PACKING_WORK = 2**7  # for one literal on one row
+_SINGLE_WORK = 2**13  # for one literal and label, counted by a histogram
 _COMPILING_WORK = 2**33  # for one cell
 _IN_FLIGHT = 3  # calls started ahead of the one that the host reads, so that the device is never idle
 
@@ -40,9 +41,11 @@ def subset_of(key: Key) -> list[int]:
 
 def subset_work(literals: int, size: int, rows: int, labels: int) -> int:
     """`Space.work` for `Subsets.contenders`."""
+    if size == 1:
+        return (literals * labels + rows) * _SINGLE_WORK
     cell_work = 2 ** (size - 1) * (rows + (400 if labels <= 2 else 2000 * labels))
     counting = (math.comb(literals, size) + 64 * math.comb(literals, size - 1)) * cell_work
-    return counting + _PACKING_WORK * literals * rows + (size > 1) * _COMPILING_WORK * 2 ** min(size, 10)
+    return counting + _PACKING_WORK * literals * rows + _COMPILING_WORK * 2 ** min(size, 10)
 
 
 class Subsets:
@@ -115,7 +118,7 @@ class Subsets:
 
     def _singles(self, gains: Callable[[np.ndarray], np.ndarray], screen: Screen | None) -> Jobs:
         def run(_: int) -> Tile:
-            held = self.literals.rows.scores(self.literals.words)
+            held = self.literals.scores()
             rest = self.literals.rows.scores(self.literals.rows.everything)[:, None] - held
             errors = self.literals.rows.baseline - gains(np.stack([held, rest], axis=1))
             lasts = np.arange(len(self.literals))
@@ -203,7 +206,8 @@ class Subsets:
         )
 
     def _best_variant(self, subset: list[int]) -> int:
-        masks = cells.cell_masks(np, self.literals.words[:, subset], self.literals.rows.everything)
+        words = self.literals.rows.pack(self.literals.truths(np.array(subset)))
+        masks = cells.cell_masks(np, words, self.literals.rows.everything)
         return self.variants.best_variant(self.literals.rows.scores(masks))
 
 

@@ -1,5 +1,7 @@
 from itertools import combinations, permutations, product
 
+import numpy as np
+
 import occamjax as oj
 from tests.hypotheses.conformance import Case, Conformance, bit_table, cases, mixed_table
 
@@ -30,3 +32,10 @@ class TestConjunctions(Conformance):
             all_conjunctions,
         ),
     )
+
+
+def test_single_literals_of_a_long_column_are_not_packed(monkeypatch):
+    monkeypatch.delattr("occamjax.hypotheses.literals.Literals.words")
+    X = np.random.default_rng(0).random((300_000, 1))
+    found, stumps = (oj.scan(X, X[:, 0] > 0.7, each).frontier for each in (oj.Conjunctions(1), oj.Stumps()))
+    assert (found.errors.tolist(), found.bits.tolist()) == (stumps.errors.tolist(), stumps.bits.tolist())
