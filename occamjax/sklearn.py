@@ -20,7 +20,7 @@ try:
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "occamjax.sklearn needs scikit-learn 1.6 or later; install it with: pip install 'occamjax[sklearn]'"
+        "occamjax.sklearn needs scikit-learn 1.6 or later; install it with: pip install scikit-learn"
     ) from error
 
 __all__ = ["OccamClassifier"]

@@ -136,5 +136,5 @@ def test_bad_input_is_named(found, monkeypatch):
     with pytest.raises(ValueError, match="error_rate"):
         plot.bound_against_n(7)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    with pytest.raises(ImportError, match=r"occamjax\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         plot.frontier(found)

@@ -58,7 +58,7 @@ def _figure_class() -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise ImportError("pictures need Matplotlib; install it with: pip install 'occamjax[plot]'") from None
+        raise ImportError("pictures need Matplotlib; install it with: pip install matplotlib") from None
     return Figure
 
 

@@ -125,7 +125,7 @@ def test_plot_works_with_the_default_class(run, loans, tmp_path):
 def test_plot_without_matplotlib_says_so_first(run, loans, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     result = run("certify", loans, "--plot", "a.png", code=2)
-    assert "occamjax[plot]" in result.stderr
+    assert "pip install matplotlib" in result.stderr
     assert "200 rows" not in result.stderr
 
 
