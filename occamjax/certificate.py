@@ -95,7 +95,7 @@ class Certificate:
 
     def predict(self, X: Any) -> np.ndarray:
         """A label for each row of X. A data frame's columns are found by name, an array's by position."""
-        codes = {label: code for code, label in enumerate(self.layout.labels)}
+        codes = self.layout.label_codes
         table = self.layout.match(as_table(X, self.rows))
         return label_array(self.layout.labels)[self.rule.decide(table, codes)]
 

@@ -98,7 +98,7 @@ def _check_pointers(cert: Certificate, sample: Sample) -> None:
 
 
 def _check_errors(cert: Certificate, sample: Sample) -> None:
-    codes = {label: code for code, label in enumerate(cert.layout.labels)}
+    codes = cert.layout.label_codes
     if unknown := [label for label in cert.rule.labels if label not in codes]:
         raise ValueError(f"the rule gives {unknown[0]!r}, which is not one of the labels")
     errors = int((cert.rule.decide(sample.table, codes) != sample.codes).sum())

@@ -36,6 +36,10 @@ class Layout:
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 
+    @cached_property
+    def label_codes(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
     def match(self, table: Table) -> Table:
         """`table`, ready for a rule made on this layout: by name if both have names, else by position."""
         if self.named and table.named:

@@ -81,7 +81,7 @@ class Problem:
         classes: tuple[ClassBest, ...] = (),
     ) -> Certificate:
         sample, rule = self.sample, self.rule(entry.key)
-        codes = {label: code for code, label in enumerate(sample.layout.labels)}
+        codes = sample.layout.label_codes
         # One pass in NumPy, so that no fault in a kernel, a compiler or a device becomes a false bound.
         if (recount := int((rule.decide(sample.table, codes) != sample.codes).sum())) != entry.errors:
             raise RuntimeError(

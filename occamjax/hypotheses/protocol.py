@@ -122,7 +122,7 @@ class Space(ABC):
 
     def predictions(self, keys: Sequence[Key]) -> np.ndarray:
         """The label codes (rules, rows) that these rules give."""
-        codes = {label: code for code, label in enumerate(self.sample.layout.labels)}
+        codes = self.sample.layout.label_codes
         return np.array([self.rule(key).decide(self.sample.table, codes) for key in keys])
 
 

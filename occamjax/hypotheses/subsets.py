@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 from occamjax.hypotheses.frontier import records
 from occamjax.hypotheses.literals import Literals
 from occamjax.hypotheses.protocol import Jobs, Key, Screen, Tile
+from occamjax.hypotheses.ranks import subsets_by_largest
 from occamjax.kernels import cells
 from occamjax.kernels.cells import Variants
 from occamjax.kernels.packing import bucket, pad
@@ -70,7 +71,7 @@ class Subsets:
 
     def tiles(self) -> Jobs:
         if self.size == 1:
-            return self._singles(lambda scores: self.variants.gains(np, scores).T, None)
+            return self._singles(every=True)
         # A job holds every variant of its prefixes with every last literal.
         height = self._height(
             min(self._tile // self.width, 32 * self._tile // (len(self.literals) * self.variants.count + 1))
@@ -90,7 +91,7 @@ class Subsets:
 
     def contenders(self, screen: Screen) -> Jobs:
         if self.size == 1:
-            return self._singles(lambda scores: self.variants.best_gain(np, scores), screen)
+            return self._singles(every=False)
         height = self._height(self._tile // self.width)
         bits, pointed = self.literals.bits, self.literals.pointed
 
@@ -116,15 +117,14 @@ class Subsets:
 
         return Jobs(-(-self.prefix_count // height), run)
 
-    def _singles(self, gains: Callable[[np.ndarray], np.ndarray], screen: Screen | None) -> Jobs:
+    def _singles(self, *, every: bool) -> Jobs:
         def run(_: int) -> Tile:
             held = self.literals.scores()
             rest = self.literals.rows.scores(self.literals.rows.everything)[:, None] - held
-            errors = self.literals.rows.baseline - gains(np.stack([held, rest], axis=1))
-            lasts = np.arange(len(self.literals))
-            return self._tile_of(
-                np.zeros((1, 0), int), np.zeros_like(lasts), lasts, errors, every=screen is None
-            )
+            scores = np.stack([held, rest], axis=1)
+            gains = self.variants.gains(np, scores).T if every else self.variants.best_gain(np, scores)
+            errors, lasts = self.literals.rows.baseline - gains, np.arange(len(self.literals))
+            return self._tile_of(np.zeros((1, 0), int), np.zeros_like(lasts), lasts, errors, every=every)
 
         return Jobs(self.prefix_count, run)
 
@@ -133,18 +133,9 @@ class Subsets:
         return min(bucket(counts // 2 ** (self.size - 1) + 1, 2), _coarse(self.prefix_count))
 
     def _prefixes(self, start: int, count: int) -> np.ndarray:
-        """Prefixes number `start` onward, each ascending: the combinatorial number system."""
+        """Prefixes number `start` onward, each ascending."""
         ranks = np.arange(start, min(start + count, self.prefix_count))
-        prefixes = np.empty((len(ranks), self.size - 1), np.intp)
-        for place in reversed(range(self.size - 1)):
-            prefixes[:, place] = np.searchsorted(self._binomials[place], ranks, side="right") - 1
-            ranks = ranks - self._binomials[place][prefixes[:, place]]
-        return prefixes
-
-    @cached_property
-    def _binomials(self) -> list[np.ndarray]:
-        counts = range(len(self.literals))
-        return [np.array([min(math.comb(n, k), 2**62) for n in counts]) for k in range(1, self.size)]
+        return subsets_by_largest(ranks, len(self.literals), self.size - 1)
 
     @cached_property
     def _lasts(self) -> list[cells.Lasts]:

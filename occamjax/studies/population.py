@@ -86,7 +86,7 @@ class Population(Source):
         return random.permutation(self._whole.rows)[:rows]
 
     def risk(self, rule: Rule) -> float:
-        codes = {label: code for code, label in enumerate(self.labels)}
+        codes = self._whole.layout.label_codes
         return np.count_nonzero(rule.decide(self._whole.table, codes) != self._whole.codes) / self._whole.rows
 
     def most_literals(self, rows: int) -> list[int]:
