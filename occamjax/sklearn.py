@@ -9,7 +9,7 @@ import numpy as np
 
 from occamjax import api
 from occamjax.data.frames import frame_columns
-from occamjax.data.labels import label_array
+from occamjax.data.labels import encode_labels, label_array
 from occamjax.data.table import Table, as_table
 from occamjax.hypotheses import Hypotheses
 
@@ -61,18 +61,21 @@ class OccamClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Search the class on all the rows."""
-        table = self._table(X)
-        y = validate_data(self, y=y)
+        self.__dict__.pop("certificate_", None)  # a failed fit must not leave it beside new column names
+        table = self._table(X := _eager(X))
+        # scikit-learn's copy of y is for its checks alone: it rounds long integers and makes NaN a word.
+        converted = validate_data(self, y=y)
         validate_data(self, X, y, skip_check_array=True)
-        check_classification_targets(y)
+        encode_labels(y, self.labels)
+        check_classification_targets(converted)
         self.certificate_ = api.certify(table, y, **self.get_params(deep=False))
-        self.classes_ = np.unique(y) if self.labels is None else label_array(self.certificate_.layout.labels)
+        self.classes_ = label_array(self.certificate_.layout.labels)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The rule's label for each row."""
         check_is_fitted(self, "certificate_")
-        table = self._table(X)
+        table = self._table(X := _eager(X))
         validate_data(self, X, skip_check_array=True, reset=False)
         return self.certificate_.predict(table).astype(self.classes_.dtype)
 
@@ -89,4 +92,10 @@ class OccamClassifier(ClassifierMixin, BaseEstimator):
         checked = check_array(cells, accept_sparse="csc", dtype=None, ensure_all_finite=False, estimator=self)
         if isinstance(checked, np.ndarray):
             return as_table(cells if np.ma.isMaskedArray(cells) else checked)
-        return as_table(checked if np.isin(checked.data, (0, 1)).all() else checked.toarray())
+        (summed := checked.copy()).sum_duplicates()
+        return as_table(summed if np.isin(summed.data, (0, 1)).all() else summed.toarray())
+
+
+def _eager(X: Any) -> Any:
+    """scikit-learn finds no columns in a lazy frame."""
+    return X.collect() if hasattr(type(X), "collect") else X

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
@@ -72,3 +73,38 @@ def test_sparse_bits_stay_bits():
 def test_declared_labels_are_the_classes():
     model = OccamClassifier(oj.Stumps(), labels=["no", "undecided", "yes"]).fit(pd.DataFrame(COLUMNS), Y)
     assert model.classes_.tolist() == ["no", "undecided", "yes"]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.Series(2**60 + ROWS % 2, dtype="Int64"),
+        pd.Series(2**60 + ROWS % 2, dtype="int64[pyarrow]"),
+        pd.Series(ROWS % 2 == 0, dtype="boolean"),
+        [1, "a"] * 30,
+    ],
+)
+def test_labels_are_certified_and_predicted_as_given(y):
+    X = (ROWS % 2)[:, None]
+    model = OccamClassifier(oj.Stumps()).fit(X, y)
+    assert model.certificate_.to_json() == oj.certify(X, y, oj.Stumps()).to_json()
+    assert repr(model.predict(X).tolist()) == repr(pd.Series(y).tolist())
+
+
+@pytest.mark.parametrize(
+    "y", [["a", np.nan] * 30, np.ma.masked_array(ROWS % 2, ROWS == 3), pl.Series(["a", None] * 30)]
+)
+def test_missing_labels_are_refused_and_leave_no_earlier_fit(y):
+    model = OccamClassifier(oj.Stumps()).fit(ROWS[:, None], Y)
+    with pytest.raises(ValueError, match="y is missing in row"):
+        model.fit(pd.DataFrame(COLUMNS), y)
+    with pytest.raises(NotFittedError):
+        model.predict(pd.DataFrame(COLUMNS))
+
+
+def test_lazy_frames_and_repeated_sparse_entries():
+    lazy = pl.LazyFrame(COLUMNS)
+    model = OccamClassifier(oj.Stumps()).fit(lazy, Y)
+    assert (model.n_features_in_, model.score(lazy, Y)) == (4, 1)
+    twice = sparse.csc_array((np.ones(40), np.repeat(ROWS[::3], 2), [0, 40]), shape=(60, 1))
+    assert OccamClassifier(oj.Stumps()).fit(twice, Y).score(twice.toarray(), Y) == 1
