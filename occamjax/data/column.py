@@ -210,8 +210,18 @@ def _kind_of(name: str, cell: Any) -> Kind:
 
 
 def as_level(cell: Any) -> Any:
-    """A category as a certificate stores it. Others, such as the intervals of `pandas.cut`, become text."""
+    """A category as a certificate stores it. Others, such as the intervals of `pandas.cut`, become text.
+
+    Equal values give one level, however a library writes them.
+    """
     cell = plain(cell)
+    if isinstance(cell, datetime.date | np.datetime64):
+        return str(moment(cell)).replace("T", " ").removesuffix(".000000").removesuffix(" 00:00:00")
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return float(np.timedelta64(cell, "us") / np.timedelta64(1, "s"))
+    if isinstance(cell, decimal.Decimal):
+        text = format(cell or decimal.Decimal(), "f")  # 0 has no sign
+        return text.rstrip("0").removesuffix(".") if "." in text else text
     if isinstance(cell, str):
         return str.__str__(cell)  # an enumeration's value, not its name
     return next((kind(cell) for kind in (bool, int, float) if isinstance(cell, kind)), str(cell))

@@ -138,3 +138,22 @@ print(*(column.kind for column in frame_columns(frame)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["categorical", "numeric", "categorical", "date"], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("one", "same", "other"),
+    [
+        (TOKYO, TOKYO.astimezone(ZoneInfo("Europe/Paris")), TOKYO + dt.timedelta(microseconds=1)),
+        (DAY, pd.Timestamp(DAY), dt.date(2024, 3, 1)),
+        (Decimal("2.5"), Decimal("2.50"), Decimal("25")),
+        (Decimal("1E+2"), 100, Decimal("1.00")),
+        (Decimal("-0.0"), Decimal("0"), Decimal("10")),
+        (dt.timedelta(days=1), pd.Timedelta(hours=24), dt.timedelta(days=2)),
+    ],
+)
+def test_equal_categories_are_one_level_however_they_are_written(one, same, other):
+    def column(*cells):
+        return series_column(pd.Series(pd.Categorical(cells, pd.Index(cells, dtype=object))))
+
+    fitted = column(one, other)
+    assert fitted.equals(column(same).value(0)).tolist() == [True, False]
