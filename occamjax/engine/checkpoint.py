@@ -58,9 +58,9 @@ class Checkpoint:
         # A changed digit could lower a rule's bits, and so make a bound false.
         if header.get("sha256") != _sum(body) or not isinstance(run := header.get("run"), dict):
             raise self.refusal("is damaged")
-        if run.keys() != self.run.keys():
+        if run.keys().isdisjoint(self.run):
             raise self.refusal("is from another kind of run")
-        if other := [part for part in run if run[part] != self.run[part]]:
+        if other := [part for part in self.run | run if run.get(part) != self.run.get(part)]:
             raise self.refusal(f"is from a run that differs in its {' and '.join(other)}")
         return json.loads(body)
 

@@ -19,10 +19,10 @@ from occamjax.codes.kraft import kraft_sum
 from occamjax.data.layout import Layout
 from occamjax.data.sample import Sample
 from occamjax.hypotheses.groups import hopeful
-from occamjax.hypotheses.listed import MAX_SIZE, ListedHypotheses, keys_of
+from occamjax.hypotheses.listed import MAX_SIZE, ListedHypotheses, check_precision, keys_of
 from occamjax.hypotheses.prior import add_up, bits_of, check_count
 from occamjax.hypotheses.protocol import Charge, Jobs, Key, Screen, Space, Tile
-from occamjax.kernels.indexed import Program
+from occamjax.kernels.indexed import Program, trace
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Indexed, Rule
 from occamjax.rules.indexed import row_matrix
@@ -45,7 +45,10 @@ class Enumerated(ListedHypotheses, name="Enumerated"):
     """
 
     shrink = "lower size, or make predict cheaper"
-    assumptions = ("The function, its constants, its size and its bits were fixed without these rows.",)
+    assumptions = (
+        "The function, its constants, its size and its bits were fixed without these rows.",
+        "The function is run under jax.enable_x64(True): in 32 bits its random draws and rounding differ.",
+    )
 
     def __init__(self, predict: Callable[..., Any], size: int, bits: Any = None) -> None:
         if not callable(predict):
@@ -67,8 +70,8 @@ class Enumerated(ListedHypotheses, name="Enumerated"):
 
     def contents(self) -> Iterable[Any]:
         """A function can be traced only for some shape of row: here, that of the last sample that it met."""
-        texts = [self._function.text() if self._function else "", self._last[1].text() if self._last else ""]
-        return [*super().contents(), *map(str.encode, texts)]
+        functions = (self._function, self._last and self._last[1])
+        return [*super().contents(), *(function.digest for function in functions if function)]
 
     def bind(self, sample: Sample) -> Space:
         self.refuse_if_loaded()
@@ -91,22 +94,24 @@ class Enumerated(ListedHypotheses, name="Enumerated"):
         return replace(rule, program=self.program(rule.layout))
 
     def program(self, layout: Layout) -> Program:
-        """It is kept, with what it has compiled, for the next sample of the same shape."""
+        """Traced afresh, since its constants may have changed. If nothing has, compiled code is reused."""
         for name, column in zip(layout.names, layout.columns, strict=True):
             if column.kind not in ("boolean", "numeric"):
                 raise ValueError(f"predict reads numbers, but column {name!r} is {column.kind}; convert it")
         boolean = all(column.kind == "boolean" for column in layout.columns)
-        shape = (layout.rows, len(layout.names), boolean, repr(layout.labels))
-        if self._last is None or self._last[0] != shape:
 
-            def on(dtype: type) -> Program:
-                row = jax.ShapeDtypeStruct((len(layout.names),), dtype)
-                return Program(self.predict, self.size, layout.labels, row, layout.rows)
+        def on(dtype: type) -> Program:
+            row = jax.ShapeDtypeStruct((len(layout.names),), dtype)
+            return Program(self.predict, self.size, layout.labels, row, layout.rows)
 
-            try:
-                self._last = shape, on(bool if boolean else np.float64)
-            except TypeError:  # such as a shift by a float, or a float as an index
-                self._last = shape, on(np.int64)
+        try:
+            program = on(bool if boolean else np.float64)
+        except TypeError:  # such as a shift by a float, or a float as an index
+            program = on(np.int64)
+        check_precision(program.values, program.dtype, "predict")
+        identity = (program.digest, program.row, layout.rows, repr(program.values))
+        if self._last is None or self._last[0] != identity:
+            self._last = identity, program
         return self._last[1]
 
 
@@ -114,15 +119,15 @@ class _LengthFunction:
     """Code lengths too many to hold. Their Kraft sum is checked, in one pass, before any is used."""
 
     def __init__(self, bits: Callable[..., Any], size: int) -> None:
-        self.size, count = size, min(size, _LENGTHS)
+        self.bits, self.size, count = bits, size, min(size, _LENGTHS)
         self._of = jax.jit(lambda first: jax.vmap(bits)(jnp.minimum(first + jnp.arange(count), size - 1)))
         self.included = size
         """Those with a finite length. It is `size` until the check, so refusing needs no pass."""
         self._held: tuple[int, np.ndarray] | None = None
+        self.digest = trace(self._of, "bits")[1]
 
-    def text(self) -> str:
-        with jax.enable_x64(True):
-            return self._of.lower(np.int64(0)).as_text()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LengthFunction, (self.bits, self.size)  # compiled code does not pickle
 
     def block(self, number: int) -> np.ndarray:
         if self._held is None or self._held[0] != number:

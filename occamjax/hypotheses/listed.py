@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable
+import numbers
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from occamjax.codes.kraft import checked_lengths
@@ -98,6 +100,21 @@ class ListedHypotheses(Hypotheses):
 
     def __repr__(self) -> str:
         return f"{self.name}({self.size:,} hypotheses)"
+
+
+def check_precision(labels: Sequence[Any], dtype: np.dtype, source: str) -> None:
+    """A float stands for the label that rounds to it. That is refused where it could stand for another."""
+    if not jnp.issubdtype(dtype, jnp.floating):
+        return
+    numeric = [label for label in labels if isinstance(label, numbers.Real)]
+    with np.errstate(over="ignore"):
+        rounded = np.array(numeric, np.float64).astype(dtype).astype(np.float64).tolist()
+    for label, held in zip(numeric, rounded, strict=True):
+        if held != label and (label % 1 == 0 or rounded.count(held) > 1):
+            raise ValueError(
+                f"{source} gives {dtype}, which cannot tell the label {label!r} from {held!r}; "
+                "use a wider type"
+            )
 
 
 def keys_of(indices: np.ndarray) -> list[Key]:

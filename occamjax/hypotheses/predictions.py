@@ -17,7 +17,7 @@ from occamjax.data.labels import label_array
 from occamjax.data.layout import Layout
 from occamjax.data.sample import Sample
 from occamjax.data.table import listing
-from occamjax.hypotheses.listed import ListedHypotheses
+from occamjax.hypotheses.listed import ListedHypotheses, check_precision
 from occamjax.hypotheses.protocol import Charge, Jobs, Key, Space, Tile
 from occamjax.kernels.tiling import Tiling
 from occamjax.rules import Recorded, Rule
@@ -96,7 +96,10 @@ class Predictions(ListedHypotheses, name="Predictions"):
             return np.unpackbits(block, axis=1, count=layout.rows) ^ np.uint8(_zero_code(layout))
         codes, known = np.zeros(block.shape, np.uint8), np.zeros(block.shape, bool)
         for code, label in enumerate(layout.labels):
-            same = block == (label_array([label]) if isinstance(label, tuple) else label)
+            try:
+                same = block == (label_array([label]) if isinstance(label, tuple) else label)
+            except TypeError:  # pandas' NA is neither equal nor unequal
+                raise ValueError("matrix has missing cells; give a label for every row") from None
             known |= same
             np.maximum(codes, same * np.uint8(code), out=codes)
         if not known.all():
@@ -108,6 +111,7 @@ class Predictions(ListedHypotheses, name="Predictions"):
         return codes
 
     def _check_layout(self, layout: Layout) -> None:
+        check_precision(layout.labels, self.matrix.dtype, "matrix")
         width = -(-layout.rows // 8) if self.packed else layout.rows
         if self.matrix.shape[1] != width:
             raise ValueError(

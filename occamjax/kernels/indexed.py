@@ -6,6 +6,7 @@ and the sample's shape, and counting and predicting use the same block, so they 
 
 from __future__ import annotations
 
+import hashlib
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,20 @@ _BLOCK_VALUES = 2**21  # in the largest array that the function makes for a bloc
 _BLOCK_CELLS = 2**17
 _BLOCK_ROWS = 2**10
 _STRAY = 2 * _BLOCK_ROWS  # marks a prediction that is no label, in a block's count of errors
+_CALLBACKS = ("pure_callback", "io_callback", "buffer_callback")
+
+
+def trace(function: Callable[..., Any], name: str, *others: jax.ShapeDtypeStruct) -> tuple[Any, bytes]:
+    """A function of an index as it stands now, and a digest of what it computes, constants included."""
+    with jax.enable_x64(True):
+        # A function of our own, since JAX would take the user's for unchanged if it had traced it before.
+        traced = jax.jit(lambda *given: function(*given)).trace(jax.ShapeDtypeStruct((), np.int64), *others)
+        if any(equation.primitive.name in _CALLBACKS for equation in _equations(traced.jaxpr)):
+            raise ValueError(
+                f"{name} calls back into Python, so a checkpoint could not tell it from another function. "
+                "Write it in JAX, or work out its results beforehand and use Predictions"
+            )
+        return traced, hashlib.sha256(traced.lower().as_text().encode()).digest()
 
 
 class Program:
@@ -37,15 +52,17 @@ class Program:
         row: jax.ShapeDtypeStruct,
         rows: int,
     ) -> None:
-        self.predict, self.size, self.labels, self.row = predict, size, tuple(labels), row
-        with jax.enable_x64(True):
-            # A function of our own, since JAX would take the user's for unchanged if it had traced it before.
-            self._traced = jax.jit(lambda index, row: predict(index, row)).trace(
-                jax.ShapeDtypeStruct((), np.int64), row
-            )
-        if getattr(result := self._traced.out_info, "shape", None) not in ((), (1,)):
+        self.predict, self.size, self.row = predict, size, row
+        self._arguments = predict, size, labels, row, rows
+        numeric = all(isinstance(label, numbers.Real) for label in labels)
+        self.values = tuple(labels if numeric else range(len(labels)))
+        """What `predict` gives for each label."""
+        traced, self.digest = trace(predict, "predict", row)
+        if getattr(result := traced.out_info, "shape", None) not in ((), (1,)):
             raise ValueError(f"predict must give one label for an index and a row; it gives {result}")
-        sizes = [1, *_array_sizes(self._traced.jaxpr)]
+        self.dtype = result.dtype
+        made = (variable.aval for equation in _equations(traced.jaxpr) for variable in equation.outvars)
+        sizes = [1, *(math.prod(getattr(array, "shape", ())) for array in made)]
         self.steps = sum(sizes)
         """About how many values one prediction computes."""
         cells = bucket(min(_BLOCK_CELLS, _BLOCK_VALUES // max(sizes)), 16)
@@ -54,10 +71,8 @@ class Program:
         self._codes = jax.jit(self._block)
         self._errors = jax.jit(self._count, static_argnames="tiling")
 
-    def text(self) -> str:
-        """What it computes, constants included."""
-        with jax.enable_x64(True):
-            return self._traced.lower().as_text()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, self._arguments  # compiled code does not pickle
 
     def blocks(self, values: np.ndarray) -> np.ndarray:
         """`values` (rows, ...) as (blocks, width, ...), the last row repeated to fill them."""
@@ -100,10 +115,9 @@ class Program:
         indices = jnp.minimum(first + jnp.arange(self.height, dtype=np.int64), self.size - 1)
         given = jax.vmap(lambda index: jax.vmap(partial(self.predict, index))(rows))(indices)
         given = given.reshape(self.height, self.width)
-        numeric = all(isinstance(label, numbers.Real) for label in self.labels)
         codes = jnp.full(given.shape, -1, np.int16)
-        for code, label in enumerate(self.labels):
-            codes = jnp.where(_equals(given, label if numeric else code), np.int16(code), codes)
+        for code, value in enumerate(self.values):
+            codes = jnp.where(_equals(given, value), np.int16(code), codes)
         return lax.optimization_barrier(codes)
 
     def _count(self, firsts: jax.Array, shared: Any, tiling: Tiling) -> Any:
@@ -130,11 +144,11 @@ def _equals(given: jax.Array, label: Any) -> jax.Array:
     return given.astype(np.int64) == label
 
 
-def _array_sizes(jaxpr: Any) -> Iterator[int]:
-    """The size of every array that a jaxpr makes, those of the functions that it calls included."""
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    """Every step of a jaxpr, those of the functions that it calls included."""
     for equation in jaxpr.eqns:
-        yield from (math.prod(getattr(made.aval, "shape", ())) for made in equation.outvars)
+        yield equation
         for value in equation.params.values():
             for inner in value if isinstance(value, tuple) else (value,):
                 if hasattr(inner, "eqns"):
-                    yield from _array_sizes(inner)
+                    yield from _equations(inner)

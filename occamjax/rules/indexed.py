@@ -37,7 +37,8 @@ class Indexed(Rule, form="indexed"):
     def decide(self, table: Table, codes: Mapping[Any, int]) -> np.ndarray:
         if self.program is None:
             raise ValueError(
-                f"a saved certificate holds no code. Call your own function with the index {self.index}"
+                f"a saved certificate holds no code. Call your own function with the index {self.index} as "
+                "an int64, under jax.enable_x64(True): the bound is not for its results in 32 bits"
             )
         found = self.program.codes_of(self.index, row_matrix(table, self.layout, self.program.row.dtype))
         if (found < 0).any():

@@ -23,7 +23,7 @@ from occamjax.bounds import check_confidence
 from occamjax.data.files import ReadOptions
 from occamjax.data.table import MAX_ROWS
 from occamjax.engine.checkpoint import digest
-from occamjax.hypotheses import Hypotheses, Union
+from occamjax.hypotheses import Enumerated, Hypotheses, Predictions, Union
 from occamjax.hypotheses.prior import check_count, check_positive
 from occamjax.studies.planted import Planted
 from occamjax.studies.population import Population
@@ -94,17 +94,18 @@ class Spec:
             axis("deltas", given["deltas"], check_delta),
             axis("methods", given["methods"], check_method),
         )
-        classes = axis("classes", given["classes"], _class, lambda each: digest(each.to_json()))
+        classes = axis("classes", given["classes"], lambda each: check_drawable(_class(each)), _identity)
         priors = axis("priors", given["priors"], _prior, repr)
         sources = _listed("sources", given["sources"], MAX_AXIS)
         size = math.prod(map(len, (sources, rows, seeds, classes, priors, deltas, methods)))
         if size > MAX_RESULTS:
             raise ValueError(f"the grid has {size:,} cells, above the limit of {MAX_RESULTS:,}; split it")
-        contenders = []
-        for number, (name, options) in enumerate(priors):
-            for each in classes:
+        contenders, uses = [], Counter(map(str, classes))
+        for number, (prior, options) in enumerate(priors):
+            for place, each in enumerate(classes):
+                name = str(each) if uses[str(each)] == 1 else f"{each} at classes[{place}]"
                 with blaming(f"priors[{number}] on {each}"):
-                    contenders.append(Contender(str(each), name, _with_prior(each, options)))
+                    contenders.append(Contender(name, prior, _with_prior(each, options)))
         sources = axis("sources", sources, lambda source: _source(source, folder), str)
         for source in sources:
             if max(rows) * len(source.most_literals(1)) > MAX_SAMPLE_CELLS:
@@ -148,6 +149,12 @@ def axis(key: str, given: Any, check: Callable[[Any], Any], identity: Callable[[
         mend = "; give different sources different names" if key == "sources" else ""
         raise ValueError(f"{key}: {values[names.index(twice[0])]} is listed twice{mend}")
     return values
+
+
+def check_drawable(hypotheses: Hypotheses) -> Hypotheses:
+    if any(isinstance(leaf, Predictions) for _, leaf in hypotheses.branches()):
+        raise ValueError("Predictions are for one fixed sample, not for drawn ones; use scan or certify")
+    return hypotheses
 
 
 def check_delta(delta: Any) -> float:
@@ -240,6 +247,14 @@ def _class(given: Any, depth: int = 0) -> Hypotheses:
             raise ValueError(f"unions are nested deeper than the limit of {MAX_UNION_DEPTH}")
         options["classes"] = axis("classes", options["classes"], lambda each: _class(each, depth + 1), id)
     return newest[name](**options)
+
+
+def _identity(hypotheses: Hypotheses) -> tuple[Any, ...]:
+    """A function is in its class's JSON only once it has met a sample."""
+    leaves = (leaf for _, leaf in hypotheses.branches())
+    return digest(hypotheses.to_json()), *(
+        id(leaf.predict) for leaf in leaves if isinstance(leaf, Enumerated)
+    )
 
 
 def _prior(given: Any) -> tuple[str, dict[str, Any]]:

@@ -25,7 +25,7 @@ from occamjax.studies.forms import Batcher
 from occamjax.studies.population import Population
 from occamjax.studies.results import Results, device_name, provenance
 from occamjax.studies.source import Source
-from occamjax.studies.spec import MAX_RESULTS, axis, check_delta, check_method
+from occamjax.studies.spec import MAX_RESULTS, axis, check_delta, check_drawable, check_method
 
 MAX_RULES = 2**22
 _BATCH_COST = 2**26
@@ -63,6 +63,8 @@ def coverage(
         raise TypeError(f"source must be a Planted or a Population; got {reprlib.repr(source)}")
     if isinstance(source, Population) and not source.replace:
         raise ValueError("without replacement a bound is not about the table's own risks; use replace=True")
+    if isinstance(hypotheses, Hypotheses):
+        check_drawable(hypotheses)
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of the fraction done; got {progress!r}")
     rows, trials = check_count("rows", rows, 1, MAX_ROWS), check_count("trials", trials, 1, MAX_RESULTS)

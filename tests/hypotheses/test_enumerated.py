@@ -1,3 +1,5 @@
+import pickle
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -112,3 +114,55 @@ def test_options_tell_functions_and_their_constants_apart():
 def test_bad_input_is_refused(rows, arguments, message):
     with pytest.raises(ValueError, match=message):
         oj.certify(rows, Y, oj.Enumerated(*arguments))
+
+
+def test_changed_constants_are_seen_by_a_class_that_was_used_before(tmp_path):
+    state, y = {"cut": 3}, X[:, 0] > 3
+    listed = oj.Enumerated(lambda index, row: row[0] > state["cut"], 1)
+    cert = oj.scan(X, y, listed, checkpoint=tmp_path / "scan").certify()
+    assert listed.program(cert.layout) is cert.rule.program  # nothing is compiled again
+    state["cut"] = 5
+    assert oj.certify(X, y, listed).errors == ((X[:, 0] > 5) != y).sum() > cert.errors == 0
+    with pytest.raises(oj.VerificationError, match="errors"):
+        oj.verify(cert, X, y, hypotheses=listed)
+    with pytest.raises(ValueError, match="differs in its class"):
+        oj.scan(X, y, listed, checkpoint=tmp_path / "scan")
+
+
+def test_a_function_that_its_digest_cannot_identify_is_refused():
+    @jax.jit
+    def outside(index):
+        shape = jax.ShapeDtypeStruct((), np.int32)
+        return jax.pure_callback(lambda _: np.int32(30), shape, index, vmap_method="sequential")
+
+    with pytest.raises(ValueError, match="predict calls back into Python"):
+        oj.certify(X, Y > 0, oj.Enumerated(lambda index, row: outside(index) > 0, 2))
+    with pytest.raises(ValueError, match="bits calls back into Python"):
+        oj.Enumerated(threshold, 2**21, outside)
+
+
+def test_a_saved_index_is_the_certified_rule_when_called_as_the_message_says():
+    def drawn(index, row):
+        return jax.random.normal(jax.random.fold_in(jax.random.key(0), index), (2,)) @ (row - 3.5) > 0
+
+    cert = oj.certify(X, Y > 0, oj.Enumerated(drawn, 20))
+    loaded = oj.Certificate.from_json(cert.to_json())
+    assert "enable_x64" in str(loaded)
+    with pytest.raises(ValueError, match=r"under jax\.enable_x64\(True\)"):
+        loaded.predict(X)
+    with jax.enable_x64(True):
+        own = np.asarray(jax.vmap(lambda row: drawn(np.int64(loaded.rule.index), row))(X.astype(float)))
+    assert (own != (Y > 0)).sum() == loaded.errors
+
+
+def test_a_float_too_narrow_for_the_labels_is_refused():
+    with pytest.raises(ValueError, match="float32, which cannot tell the label 16777217"):
+        oj.certify(X, (Y > 0) + 2**24, oj.Enumerated(lambda index, row: jnp.float32(2**24), 1))
+
+
+def test_a_used_class_and_its_certificate_pickle(monkeypatch):
+    monkeypatch.setattr(enumerated, "_LENGTHS", 16)
+    cert = oj.certify(X, Y, oj.Enumerated(threshold, 400, lengths))
+    restored = pickle.loads(pickle.dumps(cert))
+    assert restored.to_json() == cert.to_json()
+    assert (restored.predict(X) != Y).sum() == cert.errors

@@ -3,6 +3,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import occamjax as oj
@@ -103,3 +104,21 @@ def test_options_tell_lists_apart():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         oj.certify(None, Y, oj.Predictions(*arguments))
+
+
+@pytest.mark.parametrize("labels", [(2**24, 2**24 + 1), (0, 2**24 + 1), (0.1, 0.1 + 1e-12), (0, 1e300)])
+def test_a_float_too_narrow_for_the_labels_is_refused(labels):
+    y = np.array(labels)[Y]
+    assert oj.certify(None, y, oj.Predictions([y])).errors == 0
+    with pytest.raises(ValueError, match="float32, which cannot tell the label"):
+        oj.certify(None, y, oj.Predictions(np.full((1, len(y)), labels[0], np.float32)))
+
+
+def test_a_fraction_may_be_given_in_a_narrower_float():
+    y = np.array([0.1, 0.7])[Y]
+    assert oj.certify(None, y, oj.Predictions(y[None].astype(np.float32))).errors == 0
+
+
+def test_a_missing_cell_is_refused():
+    with pytest.raises(ValueError, match="missing cells"):
+        oj.certify(None, [0, 1], oj.Predictions([[0, pd.NA]]))

@@ -145,11 +145,12 @@ def test_another_parquet_file_is_refused_and_kept(tmp_path):
         oj.sweep(**GRID, out=tmp_path)
 
 
-@pytest.mark.parametrize("key", ["sources", "rows", "seeds", "classes", "deltas", "methods"])
+@pytest.mark.parametrize("key", ["sources", "rows", "seeds", "classes", "deltas", "methods", "effort"])
 def test_a_folder_of_another_spec_is_refused_by_name(key, tmp_path):
     X = np.arange(6)[:, None]
     grid = {**GRID, "sources": Population(X, list("aaabbb"))}
     other = {"sources": Population(X, list("aabbbb")), "rows": 41, "seeds": 4, "deltas": 0.1, "methods": "kl"}
+    other["effort"] = 2
     oj.sweep(**grid, out=tmp_path)
     with pytest.raises(ValueError, match=f"differs in its {key};"):
         oj.sweep({**grid, key: other.get(key, oj.Stumps(uniform=True))}, out=tmp_path)
@@ -176,3 +177,19 @@ def test_effort_reaches_the_search():
     row = oj.sweep(sources=source, rows=300, classes=oj.Trees(2), effort=1e-9)[0]
     cert = oj.certify(*source.draw(300), oj.Trees(2), effort=1e-9)
     assert (row["bound"], row["optimal"]) == (cert.bound, False)
+
+
+def test_functions_of_one_size_are_told_apart():
+    first, second = oj.Enumerated(lambda i, row: row[i], 3), oj.Enumerated(lambda i, row: ~row[i], 3)
+    results = oj.sweep({**GRID, "seeds": 1, "classes": [first, second]})
+    assert list(results["hypotheses"]) == [f"Enumerated(3 hypotheses) at classes[{i}]" for i in (0, 1)]
+    with pytest.raises(ValueError, match="listed twice"):
+        oj.sweep({**GRID, "classes": [first, first]})
+
+
+def test_predictions_are_refused_before_any_sample_is_drawn():
+    fixed = oj.Union([oj.Stumps(), oj.Predictions(np.zeros((2, 40), bool))])
+    with pytest.raises(ValueError, match=r"classes\[0\]: Predictions are for one fixed sample"):
+        oj.sweep({**GRID, "classes": fixed})
+    with pytest.raises(ValueError, match="one fixed sample"):
+        oj.coverage(Planted(5), fixed, rows=40)
