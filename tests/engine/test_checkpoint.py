@@ -63,6 +63,32 @@ def test_ctrl_c_saves_and_only_the_rest_is_done(options, tmp_path, ctrl_c):
         assert scan(path, **options) == (expected, 0)
 
 
+@pytest.mark.parametrize(
+    ("kind", "trees"),
+    [
+        ("bits", oj.Trees(3)),
+        ("bits", oj.Trees(3, uniform=True)),
+        ("bits", oj.Trees(3, column_weights={2: 0.4})),
+        ("bits", oj.Trees(4)),
+        ("numbers", oj.Trees(2)),
+    ],
+    ids=str,
+)
+def test_a_tree_search_resumes_after_any_job(kind, trees, tmp_path, monkeypatch, ctrl_c):
+    X, y = Planted(5, 3, kind=kind, noise=0.3).draw(60 if kind == "bits" else 8)
+    expected = summary(oj.scan(X, y, trees))
+    for search in ("triples", "recursion", "intervals"):
+        monkeypatch.setattr(f"occamjax.hypotheses.trees.{search}.JOB_WORK", 1)
+    found, stops = None, 0
+    while found is None:
+        try:
+            found = oj.scan(X, y, trees, checkpoint=tmp_path / "scan", progress=after(1, ctrl_c))
+        except KeyboardInterrupt:
+            stops += 1
+    assert stops >= 5
+    assert summary(found) == expected
+
+
 def test_ctrl_c_within_a_reducer_counts_no_rule_twice(tmp_path, monkeypatch, ctrl_c):
     expected, jobs = scan(**LISTING)
     add, press = Tally.add, after(20, ctrl_c)

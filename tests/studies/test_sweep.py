@@ -172,6 +172,20 @@ def test_a_long_scan_within_a_sweep_resumes_too(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("pieces/*.scan"))
 
 
+def test_a_batched_sweep_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_SEEDS", 32)
+    monkeypatch.delattr(pieces.Piece, "_alone")
+    grid, rest = {**GRID, "seeds": 96, "deltas": [0.05, 0.2]}, []
+
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        oj.sweep(**grid, out=tmp_path, progress=interrupt)
+    assert list(oj.sweep(**grid, out=tmp_path, progress=rest.append)) == list(oj.sweep(**grid))
+    assert len(rest) == 2
+
+
 def test_effort_reaches_the_search():
     source = Planted(6, 3, kind="numbers")
     row = oj.sweep(sources=source, rows=300, classes=oj.Trees(2), effort=1e-9)[0]
