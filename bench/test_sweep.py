@@ -10,6 +10,7 @@ JOBS = {
     "stumps, 200 x 16 bits": (Planted(16), 200, oj.Stumps()),
     "conjunctions, 200 x 16 bits": (Planted(16), 200, oj.Conjunctions(2)),
     "stumps, 100 x 4 numbers": (Planted(4, kind="numbers"), 100, oj.Stumps()),
+    "stumps, 200 x 4 numbers": (Planted(4, kind="numbers"), 200, oj.Stumps()),
     "conjunctions, 64 x 2 numbers": (Planted(2, kind="numbers"), 64, oj.Conjunctions(2)),
 }
 
