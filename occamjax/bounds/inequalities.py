@@ -24,8 +24,8 @@ Vector = NDArray[np.float64]
 
 # The only two lengths that a solver is compiled for.
 SMALL, CHUNK = 128, 32768
-# Up to here, several small chunks take no longer than one large one, and spare its compilation.
-_SMALL_LIMIT = 32 * SMALL
+# Up to here, small chunks of binomial bounds take no longer than one large one, and spare its compilation.
+_SMALL_LIMIT = 96 * SMALL
 _EPS = float(np.finfo(np.float64).eps)
 # More than the binomial solver can add to a log-odds, so binomial <= kl survives where the two are equal.
 _KL_ALLOWANCE = 1e-11

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import groupby
 
@@ -19,7 +21,7 @@ from occamjax.rules import Rule
 MAX_RULES = 2**28
 MAX_MATRIX_CELLS = 2**33
 _BLOCK_CELLS = 2**22
-_CACHED = 2**13  # rows of a tile whose places in a table stay in cache
+_SHARE = 2**18  # rules that a thread looks up at a time
 
 
 class Evaluation:
@@ -87,15 +89,9 @@ class Evaluation:
             for tile, offset in zip(tiles, offsets, strict=True):
                 occurs[tile.errors + offset] = True
         price, errors = np.divmod(np.flatnonzero(occurs), span)
-        table, result = np.empty(len(occurs)), np.empty(len(self))
+        table = np.empty(len(occurs))
         table[occurs] = confidence.bounds(errors + low, prices.real[price], prices.imag[price].astype(int))
-        for tile, offset, start in zip(tiles, offsets, self._starts, strict=False):
-            out = result[start : start + tile.errors.size].reshape(tile.errors.shape)
-            for first in range(0, len(out), _CACHED):
-                block = slice(first, first + _CACHED)
-                places = tile.errors[block] + np.broadcast_to(offset, out.shape)[block]
-                table.take(places, out=out[block], mode="clip")
-        return result
+        return self._looked_up(table, offsets)
 
     def error_matrix(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Booleans (stop - start, rows): where each of the rules `start` to `stop - 1` errs, in X's order."""
@@ -128,6 +124,22 @@ class Evaluation:
             places = np.arange(max(start - offset, 0), min(stop - offset, tile.errors.size))
             keys += [(branch.number, *key) for key in tile.keys(places)]
         return keys
+
+    def _looked_up(self, table: np.ndarray, offsets: list[np.ndarray]) -> np.ndarray:
+        """`table[errors + offset]` for every rule. NumPy lets the threads run at once."""
+        result = np.empty(len(self))
+        shares: list[tuple[np.ndarray, ...]] = []
+        for (_, tile), offset, start in zip(self._tiles, offsets, self._starts, strict=False):
+            out = result[start : start + tile.errors.size].reshape(tile.errors.shape)
+            whole = tile.errors, np.broadcast_to(offset, out.shape), out
+            shares += zip(*(np.array_split(part, 1 + out.size // _SHARE) for part in whole), strict=True)
+
+        def fill(errors: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
+            table.take(errors + offset, out=out, mode="clip")
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(fill, *zip(*shares, strict=True)))
+        return result
 
     def _joined(self, parts: list[np.ndarray | int], dtype: type) -> np.ndarray:
         joined: np.ndarray = np.empty(len(self), dtype)

@@ -44,6 +44,7 @@ class Tile:
     """Counted rules, in key order when `errors` is flattened. `bits` and `pointed` broadcast against it."""
 
     errors: np.ndarray
+    """Of any signed type that holds the number of rows: widen them before multiplying."""
     bits: np.ndarray | float
     pointed: np.ndarray | int
     """How many of the rule's literals point at a row."""

@@ -83,9 +83,11 @@ class Subsets:
             errors = np.concatenate([np.asarray(block)[: len(prefixes)] for _, block in blocks], axis=1)
             lasts = np.arange(blocks[0][0], blocks[0][0] + errors.shape[1])
             listed = np.flatnonzero((lasts > prefixes[:, -1:]) & (lasts < len(self.literals)))
-            rows, places = np.divmod(listed.astype(np.int32), len(lasts))
             errors = errors.reshape(-1, self.variants.count).take(listed, axis=0)
-            return self._tile_of(prefixes, rows, places + blocks[0][0], errors, every=True)
+            places = listed.astype(np.int32)
+            rows = places // len(lasts)  # several times as quick as `divmod`
+            places += blocks[0][0] - rows * len(lasts)
+            return self._tile_of(prefixes, rows, places, errors, every=True)
 
         return Jobs(-(-self.prefix_count // height), run)
 

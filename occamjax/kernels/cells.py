@@ -99,12 +99,13 @@ def all_errors(
     variants: Variants,
     tiling: Tiling,
 ) -> jax.Array:
-    """The errors (P, B, rules) of every rule on every subset."""
+    """The errors (P, B, rules) of every rule on every subset; as int16, half the traffic, if they fit."""
+    parts, _, width = lasts.words.shape
+    dtype = jnp.int16 if 32 * parts * width <= np.iinfo(np.int16).max else jnp.int32
 
     def count(prefixes: Prefixes, lasts: Lasts, first: jax.Array | None, baseline: jax.Array) -> jax.Array:
-        return jnp.moveaxis(
-            baseline - variants.gains(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel)), 0, -1
-        )
+        errors = baseline - variants.gains(jnp, _cell_scores(prefixes, lasts, first, tiling.kernel))
+        return jnp.moveaxis(errors.astype(dtype), 0, -1)
 
     return tiling.spread(count)(prefixes, lasts, first, baseline)
 

@@ -73,7 +73,7 @@ def test_a_bound_does_not_depend_on_its_batch(method):
         return upper_bound(errors[pick], n[pick], bits=bits[pick], delta=delta[pick], method=method)
 
     whole = bounds(slice(None))
-    for pick in [slice(3000), slice(-1, -5000, -1), np.arange(60).reshape(3, 4, 5), *range(0, len(n), 300)]:
+    for pick in [slice(3000), slice(-1, -20000, -1), np.arange(60).reshape(3, 4, 5), *range(0, len(n), 300)]:
         assert np.array_equal(bounds(pick), whole[pick])
 
 

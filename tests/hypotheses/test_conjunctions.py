@@ -1,6 +1,7 @@
 from itertools import combinations, permutations, product
 
 import numpy as np
+import pytest
 
 import occamjax as oj
 from tests.hypotheses.conformance import Case, Conformance, bit_table, cases, mixed_table
@@ -39,3 +40,27 @@ def test_single_literals_of_a_long_column_are_not_packed(monkeypatch):
     X = np.random.default_rng(0).random((300_000, 1))
     found, stumps = (oj.scan(X, X[:, 0] > 0.7, each).frontier for each in (oj.Conjunctions(1), oj.Stumps()))
     assert (found.errors.tolist(), found.bits.tolist()) == (stumps.errors.tolist(), stumps.bits.tolist())
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+@pytest.mark.parametrize("rows", [9_000, 28_672, 40_000])
+def test_counts_near_and_past_int16_are_whole(rows, labels):
+    """One label has nearly every row, so some rules err on nearly all of them."""
+    X = np.random.default_rng(0).random((rows, 3)) < [0.001, 0.002, 0.5]
+    y = np.maximum(labels - 1 - np.arange(rows), 0)
+    every = oj.evaluate(X, y, oj.Conjunctions(2))
+    errors = np.array([(rule.predict(X) != y).sum() for rule in every])
+    assert errors[-8:].max() > 0.99 * rows
+    assert np.array_equal(every.errors, errors)
+    assert np.array_equal(every.bounds(), oj.upper_bound(errors, rows, bits=every.bits))
+    census = oj.scan(X, y, oj.Conjunctions(2), census=True).census
+    assert np.array_equal(census.errors.repeat(census.count), np.sort(errors))
+
+
+def test_the_bounds_of_a_large_class_are_each_rules_own():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((40, 300)) < 0.5, rng.random(40) < 0.5
+    every = oj.evaluate(X, y, oj.Conjunctions(2, column_weights={3: 0.25}))
+    assert len(every) > 2**18
+    expected = oj.upper_bound(every.errors, 40, bits=every.bits, method="hoeffding")
+    assert np.array_equal(every.bounds(method="hoeffding"), expected)
