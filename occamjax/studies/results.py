@@ -15,6 +15,7 @@ import numpy as np
 
 from occamjax import __version__, storage
 from occamjax.certificate import show_bound
+from occamjax.data.files.connection import NO_DOWNLOADS, Connection, connect
 from occamjax.rules.text import show_name
 
 FORMAT = "occamjax results"
@@ -23,7 +24,6 @@ VERSION = 1
 _KEY = "occamjax"
 _ROWS_SHOWN = 20
 _WIDEST = 48
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
 class Results:
@@ -82,13 +82,14 @@ class Results:
         """A relation, on a connection of its own."""
         import duckdb
 
-        return duckdb.connect(config=_SETTINGS).register("results", self._columns).view("results")
+        return duckdb.connect(config=NO_DOWNLOADS).register("results", self._columns).view("results")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write Parquet, whole or not at all, with `metadata` as JSON under the key "occamjax"."""
         text = json.dumps({"format": FORMAT, "version": VERSION, **self.metadata}, allow_nan=False)
         with storage.replacing(path) as scratch, _database(OSError, f"cannot write {path}") as connection:
-            connection.register("results", self._columns).execute(
+            connection.database.register("results", self._columns)
+            connection.execute(
                 f"COPY results TO $path (FORMAT parquet, USE_TMP_FILE false, KV_METADATA {{{_KEY}: $text}})",
                 {"path": str(scratch), "text": text},
             )
@@ -136,12 +137,12 @@ def provenance(study: str, spec: dict[str, Any], devices: Iterable[str]) -> dict
 
 
 @contextmanager
-def _database(fault: type[Exception], doing: str) -> Iterator[Any]:
+def _database(fault: type[Exception], doing: str) -> Iterator[Connection]:
     import duckdb
 
     try:
-        with duckdb.connect(config=_SETTINGS) as connection:
-            yield connection.execute("SET enable_progress_bar = false")
+        with connect() as connection:
+            yield connection
     except duckdb.Error as error:
         raise fault(f"{doing}: {error}") from None
 

@@ -11,24 +11,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from occamjax.data.column import Column, from_array
+from occamjax.data.files.connection import Connection, connect
 from occamjax.data.files.layout import column_names
 from occamjax.data.files.options import ReadOptions
 from occamjax.data.files.table import Table, shown, text_column
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "preserve_insertion_order": True,
-    "temp_directory": "",
-}
 _BATCH_CELLS = 2**19
 _NATIVE = re.compile(r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|FLOAT|DOUBLE|DATE|TIMESTAMP.*")
 
@@ -43,9 +35,8 @@ def database_table(path: Path, options: ReadOptions, *, keep_empty: bool) -> Ite
     compression = "gzip" if name.endswith(".gz") else "none"
     suffix = Path(name.removesuffix(".gz")).suffix
     delimited = suffix not in (".parquet", ".pq", ".jsonl", ".ndjson", ".json")
-    with duckdb.connect(config=_SETTINGS) as connection:
+    with connect(preserve_insertion_order=True, temp_directory="") as connection:
         try:
-            connection.execute("SET enable_progress_bar = false")
             if delimited:
                 yield _delimited(connection, path, source, compression, options, keep_empty)
             elif "json" in suffix:
@@ -54,15 +45,10 @@ def database_table(path: Path, options: ReadOptions, *, keep_empty: bool) -> Ite
                 yield _parquet(connection, path, source, options)
         except duckdb.Error as error:
             raise ValueError(f"cannot read {path}: {_explained(str(error), delimited, options)}") from None
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # all that DuckDB leaves of a Ctrl-C
-                connection.interrupt()  # its threads go on with the query, and closing would wait for them
-                raise KeyboardInterrupt from None
-            raise
 
 
 def _delimited(
-    connection: DuckDBPyConnection,
+    connection: Connection,
     path: Path,
     source: str,
     compression: str,
@@ -87,9 +73,7 @@ def _delimited(
     return Table(str(path), options, names, rows, stored.text, stored.numbers, delimited=True)
 
 
-def _load_delimited(
-    connection: DuckDBPyConnection, source: str, compression: str, options: ReadOptions
-) -> None:
+def _load_delimited(connection: Connection, source: str, compression: str, options: ReadOptions) -> None:
     import duckdb
 
     # Left to itself, DuckDB passes over rows that it takes for titles or comments, and renames columns.
@@ -110,9 +94,7 @@ def _load_delimited(
         connection.execute(query, given | {"padding": False})
 
 
-def _json(
-    connection: DuckDBPyConnection, path: Path, source: str, compression: str, options: ReadOptions
-) -> Table:
+def _json(connection: Connection, path: Path, source: str, compression: str, options: ReadOptions) -> Table:
     # Values are taken as text: read_json would guess the order of day and month.
     connection.execute(
         """CREATE TABLE records AS SELECT json FROM
@@ -138,7 +120,7 @@ def _json(
     return Table(str(path), options, names, stored.rows, stored.text, stored.numbers)
 
 
-def _parquet(connection: DuckDBPyConnection, path: Path, source: str, options: ReadOptions) -> Table:
+def _parquet(connection: Connection, path: Path, source: str, options: ReadOptions) -> Table:
     connection.execute("CREATE TABLE file AS FROM read_parquet(?, hive_partitioning = false)", [source])
     connection.execute("SET TimeZone = 'UTC'")
     names, types = zip(*_schema(connection, "file"), strict=True)
@@ -159,7 +141,7 @@ def _parquet(connection: DuckDBPyConnection, path: Path, source: str, options: R
 class _Cells:
     """The chosen rows of the table `cells`."""
 
-    connection: DuckDBPyConnection
+    connection: Connection
     options: ReadOptions
     names: Sequence[str]
     fields: Sequence[str]
@@ -197,15 +179,15 @@ class _Cells:
         return None if (np.abs(values) >= 2**53).any() else from_array(self.names[index], values)
 
 
-def _fetch(connection: DuckDBPyConnection, query: str) -> list[Any]:
+def _fetch(connection: Connection, query: str) -> list[Any]:
     return list(connection.execute(query).fetchnumpy().values())
 
 
-def _schema(connection: DuckDBPyConnection, table: str = "cells") -> list[tuple[str, str]]:
+def _schema(connection: Connection, table: str = "cells") -> list[tuple[str, str]]:
     return [(name, kind) for name, kind, *_ in connection.execute(f"DESCRIBE {table}").fetchall()]
 
 
-def _all_rows(connection: DuckDBPyConnection) -> np.ndarray:
+def _all_rows(connection: Connection) -> np.ndarray:
     return np.arange(connection.execute("SELECT count(*) FROM cells").fetchall()[0][0])
 
 
